@@ -1,0 +1,25 @@
+/* A type's ascending order under one collation, for sorts and for min and max. */
+#ifndef LASER_KERNELS_ORDERING_H
+#define LASER_KERNELS_ORDERING_H
+
+#include "kernels/vector.h"
+
+typedef enum OrderingMethod
+{
+	ORDER_INT,     /* signed words */
+	ORDER_FLOAT,   /* doubles, with NaN last and -0 equal to 0 */
+	ORDER_DECIMAL, /* decimal_compare() */
+	ORDER_BYTES,   /* memcmp(), the shorter first */
+	ORDER_CUSTOM   /* only `compare` knows */
+} OrderingMethod;
+
+typedef struct Ordering
+{
+	OrderingMethod method;
+	bool needs_backend; /* `compare` calls PostgreSQL, so use it inside on_backend() */
+
+	/* Set for every method. The operands point to words or Strings, and are not NULL values. */
+	int (*compare)(const struct Ordering *ordering, const void *a, const void *b);
+} Ordering;
+
+#endif

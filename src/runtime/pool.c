@@ -1,0 +1,214 @@
+/*
+ * Blocks under a megabyte are powers of two, cut from regions and recycled through free lists.
+ * Larger ones are mappings of their own. Both ask for huge pages: on fresh memory, page faults
+ * otherwise cost more than the work done there.
+ */
+#include "runtime/pool.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "runtime/failure.h"
+
+#define HUGE_PAGE ((size_t) 2 << 20)
+#define SMALL_PAGE ((size_t) 4096)
+#define SMALLEST_CLASS 8
+#define LARGEST_CLASS 20
+#define FIRST_REGION ((size_t) 256 << 10)
+#define REGION (2 * HUGE_PAGE)
+
+typedef struct Mapping
+{
+	struct Mapping *next;
+	char *base;
+	size_t length;
+	char *start; /* the aligned part that is handed out */
+	size_t size;
+} Mapping;
+
+typedef struct FreeBlock
+{
+	struct FreeBlock *next;
+} FreeBlock;
+
+struct MemoryPool
+{
+	pthread_mutex_t mutex;
+	size_t limit;
+	size_t used;
+	size_t peak;
+	Mapping *mappings;
+	char *region;
+	size_t region_left;
+	FreeBlock *free_blocks[LARGEST_CLASS + 1];
+};
+
+MemoryPool *
+pool_create(size_t limit)
+{
+	MemoryPool *pool = calloc(1, sizeof(MemoryPool));
+
+	if (pool == NULL)
+		fail(SQLSTATE_OUT_OF_MEMORY, "out of memory");
+	pthread_mutex_init(&pool->mutex, NULL);
+	pool->limit = limit;
+	return pool;
+}
+
+void
+pool_destroy(MemoryPool *pool)
+{
+	while (pool->mappings != NULL)
+	{
+		Mapping *mapping = pool->mappings;
+
+		pool->mappings = mapping->next;
+		munmap(mapping->base, mapping->length);
+		free(mapping);
+	}
+	pthread_mutex_destroy(&pool->mutex);
+	free(pool);
+}
+
+static int
+size_class(size_t size)
+{
+	return size <= (size_t) 1 << SMALLEST_CLASS ? SMALLEST_CLASS : 64 - __builtin_clzll(size - 1);
+}
+
+static size_t
+charged_size(size_t size)
+{
+	int class = size_class(size);
+
+	return class <= LARGEST_CLASS ? (size_t) 1 << class : (size + HUGE_PAGE - 1) & -HUGE_PAGE;
+}
+
+static char *
+map_memory(MemoryPool *pool, size_t size)
+{
+	size_t alignment = size >= HUGE_PAGE ? HUGE_PAGE : SMALL_PAGE;
+	size_t length = size + alignment + SMALL_PAGE;
+	Mapping *mapping = malloc(sizeof(Mapping));
+
+	if (mapping == NULL)
+		return NULL;
+	char *base = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (base == MAP_FAILED)
+	{
+		free(mapping);
+		return NULL;
+	}
+	char *start = base + (-(uintptr_t) base & (alignment - 1));
+	if (alignment == HUGE_PAGE)
+		madvise(start, size, MADV_HUGEPAGE);
+	*mapping = (Mapping){pool->mappings, base, length, start, size};
+	pool->mappings = mapping;
+	return start;
+}
+
+static void
+unmap_memory(MemoryPool *pool, const char *start)
+{
+	Mapping **link = &pool->mappings;
+
+	while ((*link)->start != start)
+		link = &(*link)->next;
+	Mapping *mapping = *link;
+	*link = mapping->next;
+	munmap(mapping->base, mapping->length);
+	free(mapping);
+}
+
+static void *
+take_small_block(MemoryPool *pool, int class)
+{
+	size_t size = (size_t) 1 << class;
+	FreeBlock *block = pool->free_blocks[class];
+
+	if (block != NULL)
+	{
+		pool->free_blocks[class] = block->next;
+		return block;
+	}
+	if (pool->region_left < size)
+	{
+		size_t length = pool->region == NULL && size <= FIRST_REGION ? FIRST_REGION : REGION;
+		char *region = map_memory(pool, length);
+
+		if (region == NULL)
+			return NULL;
+		pool->region = region;
+		pool->region_left = length;
+	}
+	pool->region += size;
+	pool->region_left -= size;
+	return pool->region - size;
+}
+
+void *
+pool_alloc(MemoryPool *pool, size_t size)
+{
+	int class = size_class(size);
+	size_t charge = charged_size(size);
+	void *block = NULL;
+
+	pthread_mutex_lock(&pool->mutex);
+	bool allowed = size <= pool->limit && charge <= pool->limit - pool->used;
+	if (allowed)
+		block = class <= LARGEST_CLASS ? take_small_block(pool, class) : map_memory(pool, charge);
+	if (block != NULL)
+	{
+		pool->used += charge;
+		if (pool->used > pool->peak)
+			pool->peak = pool->used;
+	}
+	pthread_mutex_unlock(&pool->mutex);
+
+	if (!allowed)
+		fail(SQLSTATE_OUT_OF_MEMORY, "query needs more memory than laser.memory_limit (%zu kB)",
+			 pool->limit / 1024);
+	if (block == NULL)
+		fail(SQLSTATE_OUT_OF_MEMORY, "out of memory on a request for %zu bytes", size);
+	return block;
+}
+
+void *
+pool_alloc_zero(MemoryPool *pool, size_t size)
+{
+	void *block = pool_alloc(pool, size);
+
+	/* A mapping of its own is fresh from the kernel. */
+	if (size_class(size) <= LARGEST_CLASS)
+		memset(block, 0, size);
+	return block;
+}
+
+void
+pool_free(MemoryPool *pool, void *block, size_t size)
+{
+	int class = size_class(size);
+
+	if (block == NULL)
+		return;
+	pthread_mutex_lock(&pool->mutex);
+	pool->used -= charged_size(size);
+	if (class <= LARGEST_CLASS)
+	{
+		((FreeBlock *) block)->next = pool->free_blocks[class];
+		pool->free_blocks[class] = block;
+	}
+	else
+		unmap_memory(pool, block);
+	pthread_mutex_unlock(&pool->mutex);
+}
+
+size_t
+pool_peak(const MemoryPool *pool)
+{
+	return pool->peak;
+}

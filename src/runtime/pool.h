@@ -1,0 +1,27 @@
+/* A query's memory: blocks that any thread may take, counted against one limit. */
+#ifndef LASER_RUNTIME_POOL_H
+#define LASER_RUNTIME_POOL_H
+
+#include <stddef.h>
+
+/* Blocks are aligned to this, and may be read (not written) this far past their end. */
+#define POOL_ALIGNMENT 64
+
+typedef struct MemoryPool MemoryPool;
+
+/* `limit` is in bytes; SIZE_MAX means none. */
+MemoryPool *pool_create(size_t limit);
+
+/* Gives every block back to the operating system, freed or not. */
+void pool_destroy(MemoryPool *pool);
+
+/* Both fail with SQLSTATE_OUT_OF_MEMORY at the limit. */
+void *pool_alloc(MemoryPool *pool, size_t size);
+void *pool_alloc_zero(MemoryPool *pool, size_t size);
+
+/* `size` is what the block was asked for with. NULL is ignored. */
+void pool_free(MemoryPool *pool, void *block, size_t size);
+
+size_t pool_peak(const MemoryPool *pool);
+
+#endif
