@@ -5,6 +5,7 @@
  * other 58 bits are its digits as a signed integer: 1.50 is (150 << 6) | 2. Words of one scale
  * therefore compare, and nearly add, as plain integers. A value that fits this form always takes
  * it. Every other one (more digits, NaN, an infinity) is boxed, and the word points to the box.
+ * NaN and each infinity have one box, so their words are as unique as the inline ones.
  * The inline form is also what row groups store.
  */
 #ifndef LASER_KERNELS_DECIMAL_H
@@ -45,11 +46,36 @@ decimal_inline(int64_t digits, int scale)
 	return (Decimal) ((uint64_t) digits << DECIMAL_TAG_BITS) | scale;
 }
 
+/* 10 to the powers 0 to DECIMAL_MAX_SCALE. */
+extern const __int128 decimal_powers[DECIMAL_MAX_SCALE + 1];
+
+/* In numeric's order. */
+typedef enum DecimalClass
+{
+	DECIMAL_MINUS_INFINITY,
+	DECIMAL_FINITE,
+	DECIMAL_INFINITY,
+	DECIMAL_NAN
+} DecimalClass;
+
+DecimalClass decimal_class(Decimal value);
+
+/* The value of any class but DECIMAL_FINITE. */
+Decimal decimal_special(DecimalClass class);
+
 /* Reads the payload of a numeric varlena, at any alignment. False if the value needs a box. */
 bool decimal_try_from_payload(const char *payload, size_t length, Decimal *result);
 
 /* The same for any value. A box is allocated in `arena`. */
 Decimal decimal_from_payload(const char *payload, size_t length, Arena *arena);
+
+#define DECIMAL_PAYLOAD_ROOM 32
+
+/* The payload that PostgreSQL would make. It lies in `room` or in the value's box. */
+const char *decimal_to_payload(Decimal value, char room[DECIMAL_PAYLOAD_ROOM], size_t *length);
+
+/* Bytes that are equal exactly when the values are: 1.5 and 1.50 give the same. */
+String decimal_to_key(Decimal value, Arena *arena);
 
 /* Any 128-bit digits at any display scale. */
 Decimal decimal_from_wide(__int128 digits, int scale, Arena *arena);
@@ -81,5 +107,39 @@ bool decimal_try_compute(DecimalOperation operation, Decimal a, Decimal b, Arena
  * A loop that meets such a row should move there itself, to pay for one hand-over, not many.
  */
 Decimal decimal_compute(DecimalOperation operation, Decimal a, Decimal b, Arena *arena);
+
+/* PostgreSQL's own arithmetic, for the backend's thread. The engine sets it. */
+extern Decimal (*decimal_compute_in_server)(DecimalOperation operation, Decimal a, Decimal b,
+											Arena *arena);
+
+/* Multiplies by 10 to the power `places`, which is not negative. False on overflow. */
+ALWAYS_INLINE bool
+decimal_shift(__int128 *digits, int places)
+{
+	return places == 0 || (places <= DECIMAL_MAX_SCALE &&
+						   !__builtin_mul_overflow(*digits, decimal_powers[places], digits));
+}
+
+/* Brings both to the greater of their scales. False on overflow. */
+ALWAYS_INLINE bool
+decimal_align(__int128 *a, int a_scale, __int128 *b, int b_scale)
+{
+	return a_scale < b_scale ? decimal_shift(a, b_scale - a_scale)
+							 : decimal_shift(b, a_scale - b_scale);
+}
+
+/* `dividend` / `divisor`, with halves rounded away from zero. */
+ALWAYS_INLINE __int128
+divide_rounding(__int128 dividend, __int128 divisor)
+{
+	__int128 quotient = dividend / divisor;
+	__int128 rest = dividend - quotient * divisor;
+	__int128 size = divisor < 0 ? -divisor : divisor;
+
+	rest = rest < 0 ? -rest : rest;
+	if (rest >= size - rest)
+		quotient += (dividend < 0) == (divisor < 0) ? 1 : -1;
+	return quotient;
+}
 
 #endif
