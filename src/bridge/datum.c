@@ -29,7 +29,7 @@ value_type_of(Oid type)
 	return result;
 }
 
-static String
+static ByteString
 copy_string(const char *bytes, size_t length, Arena *arena)
 {
 	if (length > STRING_INLINE_LENGTH)
@@ -106,7 +106,7 @@ value_to_datum(ValueType type, const void *value)
 		return type.length == 4 ? Float4GetDatum((float4) real) : Float8GetDatum(real);
 	}
 
-	const String *string = value;
+	const ByteString *string = value;
 
 	if (type.length == -1)
 		return make_varlena(string_bytes(string), string->length);

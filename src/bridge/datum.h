@@ -18,7 +18,7 @@ ValueType value_type_of(Oid type);
 /* Detoasts and flattens. Whatever the result points to is copied to `arena`. */
 Value value_from_datum(ValueType type, Datum datum, Arena *arena);
 
-/* `value` points to a word or a String. A by-reference result is palloc'd. */
+/* `value` points to a word or a ByteString. A by-reference result is palloc'd. */
 Datum value_to_datum(ValueType type, const void *value);
 
 /* A pool that is destroyed when `context` is reset or deleted. */

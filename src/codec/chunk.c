@@ -29,7 +29,7 @@ require(bool condition)
 const void *
 chunk_encode(const ChunkInput *input, Arena *arena, size_t *size)
 {
-	const String *strings = input->values;
+	const ByteString *strings = input->values;
 	uint32_t count = input->row_count;
 	size_t end = sizeof(Header) + (size_t) count * 9;
 
@@ -112,7 +112,7 @@ chunk_decode(ChunkReader *chunk, const uint16_t *rows, int count, void *values, 
 		else
 		{
 			require((word >> 32) + (uint32_t) word <= chunk->size);
-			((String *) values)[i] = string_make(chunk->data + (word >> 32), (uint32_t) word);
+			((ByteString *) values)[i] = string_make(chunk->data + (word >> 32), (uint32_t) word);
 		}
 	}
 }

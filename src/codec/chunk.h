@@ -26,7 +26,7 @@ typedef struct ChunkInput
 {
 	ChunkForm form;
 	uint32_t row_count;
-	const void *values;   /* words or Strings; arbitrary under a NULL */
+	const void *values;   /* words or ByteStrings; arbitrary under a NULL */
 	const uint8_t *nulls; /* one byte per row, or NULL */
 	bool is_float;        /* the words are doubles */
 	bool is_text;         /* the strings are text, not the image of some other type */
@@ -56,14 +56,14 @@ const char *chunk_encoding_name(const ChunkReader *chunk);
 /* False, with `nulls` untouched, if the chunk has no NULL at all. */
 bool chunk_decode_nulls(ChunkReader *chunk, const uint16_t *rows, int count, uint8_t *nulls);
 
-/* Writes words or Strings. Long Strings point into the chunk, its arena or `strings`. */
+/* Writes words or ByteStrings. Long ByteStrings point into the chunk, its arena or `strings`. */
 void chunk_decode(ChunkReader *chunk, const uint16_t *rows, int count, void *values,
 				  Arena *strings);
 
 /* Only where chunk_dictionary() is not NULL. Every code, under a NULL too, is in range. */
 void chunk_decode_codes(ChunkReader *chunk, const uint16_t *rows, int count, uint16_t *codes);
 
-/* The distinct values (words or Strings) of a dictionary-encoded chunk, or else NULL. */
+/* The distinct values (words or ByteStrings) of a dictionary-encoded chunk, or else NULL. */
 const void *chunk_dictionary(ChunkReader *chunk, uint32_t *size);
 
 /*
@@ -85,7 +85,7 @@ void chunk_match_codes(ChunkReader *chunk, const uint8_t *accepted, uint64_t *ma
 /* Copies `length` bytes, from `offset` on, of a chunk that is not in memory as a whole. */
 typedef void (*ChunkRead)(void *source, size_t offset, size_t length, void *destination);
 
-/* One row, from a few small reads. False if it is NULL. A long String lies in `arena`. */
+/* One row, from a few small reads. False if it is NULL. A long ByteString lies in `arena`. */
 bool chunk_fetch(ChunkRead read, void *source, size_t size, uint32_t row, Arena *arena,
 				 Value *value);
 

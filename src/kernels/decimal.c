@@ -333,7 +333,7 @@ groups_of_finite(Decimal value, char room[DECIMAL_PAYLOAD_ROOM])
 	return groups_of(payload, length);
 }
 
-String
+ByteString
 decimal_to_key(Decimal value, Arena *arena)
 {
 	char room[DECIMAL_PAYLOAD_ROOM];

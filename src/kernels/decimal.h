@@ -75,7 +75,7 @@ Decimal decimal_from_payload(const char *payload, size_t length, Arena *arena);
 const char *decimal_to_payload(Decimal value, char room[DECIMAL_PAYLOAD_ROOM], size_t *length);
 
 /* Bytes that are equal exactly when the values are: 1.5 and 1.50 give the same. */
-String decimal_to_key(Decimal value, Arena *arena);
+ByteString decimal_to_key(Decimal value, Arena *arena);
 
 /* Any 128-bit digits at any display scale. */
 Decimal decimal_from_wide(__int128 digits, int scale, Arena *arena);

@@ -15,7 +15,7 @@ hash_word(uint64_t seed, uint64_t word)
 }
 
 ALWAYS_INLINE uint64_t
-hash_string(uint64_t seed, const String *string)
+hash_string(uint64_t seed, const ByteString *string)
 {
 	uint64_t hash = hash_word(seed, string->words[0]);
 	uint64_t word = string->words[1];

@@ -51,10 +51,11 @@ real_at(const KernelCall *call, int operand, int row)
 	return ((const double *) call->operands[operand].values)[row & call->operands[operand].mask];
 }
 
-ALWAYS_INLINE const String *
+ALWAYS_INLINE const ByteString *
 string_at(const KernelCall *call, int operand, int row)
 {
-	return (const String *) call->operands[operand].values + (row & call->operands[operand].mask);
+	return (const ByteString *) call->operands[operand].values +
+		   (row & call->operands[operand].mask);
 }
 
 static inline void

@@ -18,7 +18,7 @@ typedef struct Ordering
 	OrderingMethod method;
 	bool needs_backend; /* `compare` calls PostgreSQL, so use it inside on_backend() */
 
-	/* Set for every method. The operands point to words or Strings, and are not NULL values. */
+	/* Set for every method. The operands point to words or ByteStrings, and are not NULL values. */
 	int (*compare)(const struct Ordering *ordering, const void *a, const void *b);
 } Ordering;
 

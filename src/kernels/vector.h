@@ -18,7 +18,7 @@ typedef enum ValueKind
 	VALUE_INT,     /* any by-value type but the floats, sign-extended; a boolean is 0 or 1 */
 	VALUE_FLOAT,   /* a double; float4 is widened */
 	VALUE_NUMERIC, /* a Decimal: see decimal.h */
-	VALUE_BYTES    /* a String: a varlena's detoasted payload, or another by-reference image */
+	VALUE_BYTES    /* a ByteString: a varlena's detoasted payload, or another by-reference image */
 } ValueKind;
 
 #define STRING_INLINE_LENGTH 12
@@ -27,7 +27,7 @@ typedef enum ValueKind
  * Short strings lie in the struct, padded with zeros, so two of them are equal when their two
  * words are. Longer ones keep their first bytes there and point to the whole.
  */
-typedef union String
+typedef union ByteString
 {
 	struct
 	{
@@ -41,13 +41,13 @@ typedef union String
 		char inline_bytes[STRING_INLINE_LENGTH];
 	};
 	uint64_t words[2];
-} String;
+} ByteString;
 
 typedef union Value
 {
 	int64_t word;
 	double real;
-	String string;
+	ByteString string;
 } Value;
 
 /*
@@ -68,20 +68,20 @@ typedef struct Vector
 ALWAYS_INLINE size_t
 value_width(ValueKind kind)
 {
-	return kind == VALUE_BYTES ? sizeof(String) : sizeof(int64_t);
+	return kind == VALUE_BYTES ? sizeof(ByteString) : sizeof(int64_t);
 }
 
 ALWAYS_INLINE const char *
-string_bytes(const String *string)
+string_bytes(const ByteString *string)
 {
 	return string->length <= STRING_INLINE_LENGTH ? string->inline_bytes : string->pointer;
 }
 
 /* A long result borrows `bytes`. */
-ALWAYS_INLINE String
+ALWAYS_INLINE ByteString
 string_make(const char *bytes, uint32_t length)
 {
-	String string = {.words = {0, 0}};
+	ByteString string = {.words = {0, 0}};
 
 	string.length = length;
 	if (length <= STRING_INLINE_LENGTH)
@@ -95,7 +95,7 @@ string_make(const char *bytes, uint32_t length)
 }
 
 ALWAYS_INLINE bool
-string_equal(const String *a, const String *b)
+string_equal(const ByteString *a, const ByteString *b)
 {
 	if (a->words[0] != b->words[0])
 		return false;
