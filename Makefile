@@ -1,0 +1,95 @@
+# Builds and installs laser with PGXS. test/checks.mk has the targets that test and measure it.
+
+EXTENSION = laser
+DATA = $(wildcard src/laser--*.sql)
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=laser --outputdir=$(BUILD)/regress
+EXTRA_CLEAN = build compile_commands.json
+
+LASER_VERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" laser.control)
+LASER_BUILD ?= $(LASER_VERSION)
+PG_CONFIG ?= pg_config
+export PG_CONFIG LASER_BUILD
+
+.PHONY: all deps install-libraries uninstall-libraries
+all:
+
+deps:
+	@src/install/dependencies.sh build
+
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+ifeq ($(PGXS),)
+all install:
+	@echo "PostgreSQL's server headers are missing: run 'make deps', or set PG_CONFIG." >&2; false
+else
+include $(PGXS)
+
+BUILD = build/pg$(MAJORVERSION)
+WERROR ?= -Werror
+
+# PGXS names the LLVM that the server's own JIT links. LLVM_CONFIG=none builds without LLVM.
+LLVM := $(shell command -v $(or $(LLVM_CONFIG),llvm-config))
+LLVM_FLAGS := $(if $(LLVM),-isystem $(shell $(LLVM) --includedir))
+LLVM_LIBRARIES := $(if $(LLVM),$(shell $(LLVM) --ldflags --libs))
+
+LOADER_SOURCES := $(wildcard src/loader/*.c)
+ENGINE_SOURCES := $(filter-out $(LOADER_SOURCES),$(sort $(shell find src -name '*.c')))
+JIT_SOURCES := $(if $(LLVM),$(wildcard llvm/*.c))
+SERVER_FREE = src/runtime/% src/exec/% src/kernels/% src/codec/% llvm/% test/%
+
+SIMD_SETS := $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+AVX2_FLAGS = -mavx2 -mbmi -mbmi2 -mpopcnt
+SIMD_FLAGS_avx2 = -DSIMD_BUILD_AVX2 $(AVX2_FLAGS)
+SIMD_FLAGS_avx512 = -DSIMD_BUILD_AVX512 $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+
+# $(call source_flags,FILE): what it takes to parse a source file.
+source_flags = -std=gnu11 -D_GNU_SOURCE -Isrc -DLASER_VERSION=\"$(LASER_VERSION)\" \
+	-Wall -Wextra -Wmissing-prototypes -Wno-unused-parameter -fwrapv -fno-strict-aliasing \
+	$(if $(filter llvm/% test/%,$1),-I. $(LLVM_FLAGS)) \
+	$(if $(filter $(SERVER_FREE),$1),,-isystem $(includedir_server) $(filter -I%,$(CPPFLAGS)))
+CODE_FLAGS = -g -pthread -fPIC -fvisibility=hidden -ffp-contract=off $(WERROR) $(COPT)
+RELEASE_FLAGS = $(if $(filter %.simd.c,$<),-O3,-O2) -fno-math-errno
+ENGINE_LIBRARIES = -pthread -lzstd -lm
+
+# $(call objects,VARIANT,SOURCES): one object per source, and one more per instruction set.
+objects = $(patsubst %.c,$(BUILD)/$1/%.o,$2) \
+	$(foreach set,$(SIMD_SETS),$(patsubst %.c,$(BUILD)/$1/%.$(set).o,$(filter %.simd.c,$2)))
+
+# $(call object_rule,VARIANT,SUFFIX,FLAGS)
+define object_rule
+$(BUILD)/$1/%$2: %.c Makefile
+	@mkdir -p $$(@D)
+	@echo "  CC  $$@"
+	@$(CC) $$(call source_flags,$$<) $(CODE_FLAGS) $3 -MMD -MP -c $$< -o $$@
+endef
+
+# $(call variant,NAME,FLAGS): the rules that compile the sources in one way.
+variant = $(eval $(call object_rule,$1,.o,$2)) \
+	$(foreach set,$(SIMD_SETS),$(eval $(call object_rule,$1,.$(set).o,$2 $(SIMD_FLAGS_$(set)))))
+
+$(call variant,release,$$(RELEASE_FLAGS))
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+
+LIBRARIES = $(BUILD)/laser.so $(BUILD)/engine.so $(if $(JIT_SOURCES),$(BUILD)/jit.so)
+all: $(LIBRARIES)
+
+$(BUILD)/laser.so: $(call objects,release,$(LOADER_SOURCES))
+$(BUILD)/laser.so: LINKED = -lm
+$(BUILD)/engine.so: $(call objects,release,$(ENGINE_SOURCES))
+$(BUILD)/engine.so: LINKED = $(ENGINE_LIBRARIES)
+$(BUILD)/jit.so: $(call objects,release,$(JIT_SOURCES))
+$(BUILD)/jit.so: LINKED = -pthread $(LLVM_LIBRARIES)
+$(LIBRARIES):
+	@echo "  LD  $@"
+	@$(CC) -shared -Wl,-z,relro $(COPT) $^ $(LINKED) -o $@
+
+install: install-libraries
+install-libraries: $(LIBRARIES)
+	src/install/libraries.sh '$(DESTDIR)$(pkglibdir)' "$$LASER_BUILD" $^
+
+uninstall: uninstall-libraries
+uninstall-libraries:
+	rm -rf '$(DESTDIR)$(pkglibdir)/laser.so' '$(DESTDIR)$(pkglibdir)/laser'
+endif
+
+include test/checks.mk

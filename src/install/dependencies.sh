@@ -1,0 +1,53 @@
+#!/bin/sh
+# Usage: dependencies.sh [build] [test] [lint]
+#
+# Installs whatever is missing for each purpose: Debian's packages, as root or through sudo, and
+# for the tests Python's packages in .venv.
+set -eu
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+install_packages() {
+	missing=
+	for package; do
+		dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+			missing="$missing $package"
+	done
+	[ -n "$missing" ] || return 0
+	echo "Installing$missing"
+	as_root apt-get update -qq
+	# shellcheck disable=SC2086
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
+}
+
+for_build() {
+	install_packages gcc libc6-dev make libzstd-dev llvm-dev
+	[ "${PG_CONFIG:-pg_config}" = pg_config ] || return 0
+
+	# The headers go with the newest server here, or else with the distribution's own.
+	install_packages postgresql-common
+	major=$(dpkg-query -W -f '${Status} ${Package}\n' 'postgresql-[0-9][0-9]' 2>/dev/null |
+		sed -n 's/.*ok installed postgresql-//p' | tail -n 1)
+	major=${major:-$(/usr/share/postgresql-common/supported-versions | tail -n 1)}
+	install_packages "postgresql-$major" "postgresql-server-dev-$major"
+}
+
+for_test() {
+	install_packages locales procps python3-venv
+	locale -a | grep -qx en_US.utf8 || as_root localedef -i en_US -f UTF-8 en_US.UTF-8
+	cmp -s test/requirements.txt .venv/requirements.txt && return 0
+	echo "Installing Python's packages in .venv"
+	[ -x .venv/bin/pip ] || python3 -m venv .venv
+	.venv/bin/python -m pip install -q --disable-pip-version-check -r test/requirements.txt
+	cp test/requirements.txt .venv/requirements.txt
+}
+
+for_lint() {
+	install_packages clang-format clang-tidy shellcheck
+}
+
+for purpose; do
+	"for_$purpose"
+done

@@ -1,0 +1,27 @@
+\echo Use "CREATE EXTENSION laser" to load this file. \quit
+
+CREATE SCHEMA laser;
+GRANT USAGE ON SCHEMA laser TO PUBLIC;
+
+CREATE FUNCTION laser.table_handler(internal) RETURNS table_am_handler
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_table_handler';
+
+CREATE ACCESS METHOD laser TYPE TABLE HANDLER laser.table_handler;
+COMMENT ON ACCESS METHOD laser IS 'columnar storage';
+
+CREATE FUNCTION laser.version() RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_version';
+
+CREATE FUNCTION laser.reload(build text DEFAULT NULL) RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_reload';
+
+CREATE FUNCTION laser.list_engines(
+    OUT name text, OUT file text, OUT installed_at timestamptz, OUT current boolean,
+    OUT pinned boolean, OUT connections integer
+) RETURNS SETOF record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_list_engines';
+
+CREATE VIEW laser.engines AS SELECT * FROM laser.list_engines();
+GRANT SELECT ON laser.engines TO PUBLIC;
+
+-- laser_call finds each of the following by its name, in the table in src/bridge/engine.c.

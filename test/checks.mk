@@ -1,0 +1,82 @@
+# The targets that test, lint and measure laser. docs/development.md describes them.
+
+PYTHON = PYTHONPATH=test .venv/bin/python
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+SUBMAKE = $(MAKE) --no-print-directory
+
+.PHONY: tools test lint format unit regress server-tests tidy compile_commands.json
+
+tools:
+	@src/install/dependencies.sh build test
+
+# A second make reads PGXS, which may have been missing when the first one started.
+test: tools
+	@$(SUBMAKE) $(JOBS) all unit
+	@$(SUBMAKE) regress server-tests
+
+C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
+SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh')
+
+lint: tools
+	@src/install/dependencies.sh lint
+	@clang-format --dry-run --Werror $(C_FILES)
+	shellcheck $(SHELL_FILES)
+	$(PYTHON) -m ruff check -q test
+	$(PYTHON) -m ruff format -q --check test
+	$(PYTHON) -m mypy --config-file test/mypy.ini
+	@$(SUBMAKE) $(JOBS) -k tidy
+
+format: tools
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff check -q --fix-only test
+	$(PYTHON) -m ruff format -q test
+
+ifneq ($(PGXS),)
+regress:
+	@test/cluster --name regress run $(SUBMAKE) installcheck || \
+		{ cat $(BUILD)/regress/regression.diffs; false; }
+
+server-tests: tools
+	$(PYTHON) -m pytest $(or $(TESTS),test/server)
+
+# Every unit test runs under ASan and UBSan, and those named *_threads.c under TSan as well.
+UNIT_SOURCES := $(wildcard test/unit/test_$(or $(UNIT),*).c)
+UNIT_SUPPORT := $(filter $(SERVER_FREE),$(ENGINE_SOURCES)) $(JIT_SOURCES) \
+	$(filter-out test/unit/test_%,$(wildcard test/unit/*.c))
+SANITIZE_asan = -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_tsan = -fsanitize=thread
+
+# TSan cannot cope with the address randomization of newer kernels.
+LAUNCH_tsan = setarch -R
+
+# $(call unit_rules,VARIANT,SOURCES)
+define unit_rules
+$(call variant,$1,-O1 -fno-omit-frame-pointer $(SANITIZE_$1))
+$(BUILD)/$1/support.a: $(call objects,$1,$(UNIT_SUPPORT))
+	@rm -f $$@ && $(AR) qcs $$@ $$^
+$(BUILD)/$1/test_%: $(BUILD)/$1/test/unit/test_%.o $(BUILD)/$1/support.a
+	@$(CC) $(SANITIZE_$1) $$^ $(ENGINE_LIBRARIES) -Wl,--as-needed $(LLVM_LIBRARIES) -o $$@
+run-$1-%: $(BUILD)/$1/test_%
+	@$(LAUNCH_$1) $$<
+unit-$1: $(patsubst test/unit/test_%.c,run-$1-%,$2)
+endef
+
+$(eval $(call unit_rules,asan,$(UNIT_SOURCES)))
+$(eval $(call unit_rules,tsan,$(filter %_threads.c,$(UNIT_SOURCES))))
+unit: unit-asan unit-tsan
+
+TIDY_SOURCES = $(LOADER_SOURCES) $(ENGINE_SOURCES) $(JIT_SOURCES)
+tidy: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.passed)
+
+# The object stands for the headers that the source includes.
+$(BUILD)/tidy/%.passed: %.c $(BUILD)/release/%.o .clang-tidy
+	@echo "  TIDY  $<"
+	@clang-tidy --quiet $< -- $(call source_flags,$<) -fno-caret-diagnostics
+	@mkdir -p $(@D) && touch $@
+
+compile_command = {"directory": "$(CURDIR)", "file": "$1", \
+	"command": "$(CC) $(subst \,\\\,$(call source_flags,$1)) -c $1"}
+compile_commands.json:
+	@$(file >$@,$(foreach source,$(filter %.c,$(C_FILES)),$(call compile_command,$(source)),))
+	@sed -i 's/^/[/; s/,$$/]/' $@
+endif

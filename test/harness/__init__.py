@@ -1,0 +1,1 @@
+"""Throwaway PostgreSQL clusters that run this checkout's laser."""

@@ -1,0 +1,142 @@
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "check.h"
+#include "runtime/crew.h"
+
+#define LANES 6
+#define ROUNDS 50
+
+static pthread_t backend;
+
+static void
+count_lane(void *counts, int lane)
+{
+	((int *) counts)[lane]++;
+}
+
+TEST(every_lane_runs_once)
+{
+	for (int lanes = 1; lanes <= MAX_LANES; lanes *= 2)
+	{
+		int counts[MAX_LANES] = {0};
+
+		crew_run(lanes, count_lane, counts);
+		for (int lane = 0; lane < MAX_LANES; lane++)
+			CHECK_EQUAL(counts[lane], lane < lanes);
+	}
+}
+
+static void
+check_signal_mask(void *argument, int lane)
+{
+	sigset_t blocked;
+
+	pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+	CHECK_EQUAL(sigismember(&blocked, SIGINT), lane > 0);
+}
+
+TEST(only_the_backend_takes_signals)
+{
+	crew_run(LANES, check_signal_mask, NULL);
+}
+
+static void
+add_nested_lanes(void *total)
+{
+	int counts[2] = {0};
+
+	CHECK(pthread_equal(pthread_self(), backend));
+	crew_run(2, count_lane, counts);
+	*(int *) total += counts[0] + counts[1];
+}
+
+static void
+ask_backend(void *total, int lane)
+{
+	for (int round = 0; round < ROUNDS; round++)
+		on_backend(add_nested_lanes, total);
+}
+
+TEST(requests_run_on_the_backend_one_at_a_time_and_may_start_jobs)
+{
+	int total = 0;
+
+	backend = pthread_self();
+	crew_run(LANES, ask_backend, &total);
+	CHECK_EQUAL(total, 2 * LANES * ROUNDS);
+}
+
+static void
+fail_or_spin(void *failing_lane, int lane)
+{
+	if (lane == *(int *) failing_lane)
+		fail(SQLSTATE_DIVISION_BY_ZERO, "division by zero");
+	for (;;)
+		crew_checkpoint();
+}
+
+static void
+run_failing_job(void *failing_lane)
+{
+	crew_run(LANES, fail_or_spin, failing_lane);
+}
+
+TEST(the_first_failure_stops_the_other_lanes_and_reaches_the_caller)
+{
+	for (int lane = 0; lane < LANES; lane++)
+		CHECK_FAILS(SQLSTATE_DIVISION_BY_ZERO, run_failing_job, &lane);
+	CHECK_EQUAL(crew_depth(), 0);
+}
+
+static jmp_buf error_handler;
+static atomic_int steps;
+
+static void
+raise_error_when_busy(void)
+{
+	if (steps > ROUNDS)
+		longjmp(error_handler, 1);
+}
+
+static void
+do_nothing(void *argument)
+{
+}
+
+static void
+work_forever(void *argument, int lane)
+{
+	for (;; steps++)
+	{
+		crew_checkpoint();
+		if (lane % 2 == 1)
+			on_backend(do_nothing, NULL);
+	}
+}
+
+static void
+interrupt_a_job(void)
+{
+	steps = 0;
+	crew_check_interrupts = raise_error_when_busy;
+	if (setjmp(error_handler) == 0)
+		crew_run(LANES, work_forever, NULL);
+	crew_unwind(0);
+	crew_check_interrupts = NULL;
+}
+
+TEST(unwinding_after_a_jump_parks_every_worker)
+{
+	for (int round = 0; round < 10; round++)
+	{
+		interrupt_a_job();
+		int steps_when_parked = steps;
+
+		CHECK_EQUAL(crew_depth(), 0);
+		crew_run(LANES, check_signal_mask, NULL);
+		CHECK_EQUAL(steps, steps_when_parked);
+	}
+}
