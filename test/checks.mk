@@ -4,7 +4,7 @@ PYTHON = PYTHONPATH=test .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: tools test lint format unit regress server-tests tidy compile_commands.json
+.PHONY: tools test demo bench lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -13,6 +13,14 @@ tools:
 test: tools
 	@$(SUBMAKE) $(JOBS) all unit
 	@$(SUBMAKE) regress server-tests
+
+demo: tools
+	@$(SUBMAKE) -s $(JOBS) all
+	@$(PYTHON) -m bench.demo $(if $(SF),--scale $(SF))
+
+bench: tools
+	@$(SUBMAKE) -s $(JOBS) all
+	@$(PYTHON) -m bench.run $(if $(SF),--scale $(SF)) $(if $(SUITE),--suite $(SUITE)) $(OPTIONS)
 
 C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
 SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh')

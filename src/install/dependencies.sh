@@ -22,6 +22,11 @@ install_packages() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing
 }
 
+pip_install() {
+	echo "Installing $*"
+	.venv/bin/python -m pip install -q --disable-pip-version-check "$@"
+}
+
 for_build() {
 	install_packages gcc libc6-dev make libzstd-dev llvm-dev
 	[ "${PG_CONFIG:-pg_config}" = pg_config ] || return 0
@@ -37,11 +42,14 @@ for_build() {
 for_test() {
 	install_packages locales procps python3-venv
 	locale -a | grep -qx en_US.utf8 || as_root localedef -i en_US -f UTF-8 en_US.UTF-8
-	cmp -s test/requirements.txt .venv/requirements.txt && return 0
-	echo "Installing Python's packages in .venv"
 	[ -x .venv/bin/pip ] || python3 -m venv .venv
-	.venv/bin/python -m pip install -q --disable-pip-version-check -r test/requirements.txt
-	cp test/requirements.txt .venv/requirements.txt
+	if ! cmp -s test/requirements.txt .venv/requirements.txt; then
+		pip_install -r test/requirements.txt
+		cp test/requirements.txt .venv/requirements.txt
+	fi
+
+	# This old DuckDB has the TPC's queries and the TPC-DS generator built in.
+	[ -d .venv/tpc/duckdb ] || pip_install --target .venv/tpc duckdb==0.10.2
 }
 
 for_lint() {

@@ -92,7 +92,11 @@ class Cluster:
         return str(result.stdout)
 
     def run_as_server(self, program: str, *arguments: str | Path) -> str:
-        account = {"user": SERVER_ACCOUNT, "group": SERVER_ACCOUNT, "extra_groups": []}
+        account: dict[str, Any] = {
+            "user": SERVER_ACCOUNT,
+            "group": SERVER_ACCOUNT,
+            "extra_groups": [],
+        }
         return self.run(program, *arguments, cwd="/", **(account if SERVER_ACCOUNT else {}))
 
     def psql(self, script: str, database: str = "postgres") -> str:
@@ -127,6 +131,11 @@ class Cluster:
             self.run_as_server("pg_ctl", "start", "-l", self.log)
         except RuntimeError as error:
             raise RuntimeError(f"{error}{self.log.read_text()[-2000:]}") from None
+
+    def await_connections(self) -> None:
+        """Waits for the end of crash recovery."""
+        command = [str(self.installation.bindir / "pg_isready"), "-q"]
+        wait_until(lambda: subprocess.call(command, env=self.environment()) == 0, "it is ready")
 
     def postmaster(self) -> int | None:
         """The server's process id, if it runs."""

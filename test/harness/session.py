@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import psycopg
@@ -14,6 +14,16 @@ TextRow = tuple[str | None, ...]
 HEAP_SCHEMA = "on_heap"
 LASER_SCHEMA = "on_laser"
 SCHEMAS = {"heap": HEAP_SCHEMA, "laser": LASER_SCHEMA}
+
+
+def as_text(cursor: psycopg.Cursor[TupleRow]) -> list[TextRow]:
+    result = cursor.pgresult
+    assert result is not None
+    cells = (
+        (result.get_value(row, column) for column in range(result.nfields))
+        for row in range(result.ntuples)
+    )
+    return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
 
 
 class Session(psycopg.Connection[TupleRow]):
@@ -33,13 +43,7 @@ class Session(psycopg.Connection[TupleRow]):
 
     def text_rows(self, query: str) -> list[TextRow]:
         """The rows as the server prints them, so that 1.5 differs from 1.50."""
-        result = self.execute(query).pgresult
-        assert result is not None
-        cells = (
-            (result.get_value(row, column) for column in range(result.nfields))
-            for row in range(result.ntuples)
-        )
-        return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
+        return as_text(self.execute(query))
 
     def sqlstate(self, statement: str) -> str | None:
         """Runs a statement and returns its error's code, or None."""
@@ -59,14 +63,14 @@ class Session(psycopg.Connection[TupleRow]):
         """Changes settings for a block. Write laser_jit for laser.jit."""
         changed = {name.replace("laser_", "laser."): str(value) for name, value in values.items()}
         before = {name: self.value("SELECT current_setting(%s)", [name]) for name in changed}
-        self._set(changed)
+        self.configure(changed)
         try:
             yield
         finally:
             if self.info.transaction_status.name in ("IDLE", "INTRANS"):
-                self._set(before)
+                self.configure(before)
 
-    def _set(self, values: dict[str, str]) -> None:
+    def configure(self, values: Mapping[str, str]) -> None:
         for name, value in values.items():
             self.execute("SELECT set_config(%s, %s, false)", [name, value])
 

@@ -1,0 +1,181 @@
+"""Times a suite's queries on each contender in turn, with equal threads, and checks the answers.
+
+A time is the best of several runs, after one that warms the caches and measures memory.
+"""
+
+import argparse
+import dataclasses
+import json
+import re
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from bench import tpcds, tpch
+from bench.answers import Oracle, Verdict
+from bench.contenders import Contender, DuckDB, Load, Postgres, QueryError, QueryTimeoutError
+from bench.report import Report
+from bench.server import CORES, MEGABYTE, describe_machine, tuned_cluster
+from bench.suite import Suite
+from harness.cluster import Cluster
+from harness.session import TextRow
+
+SUITES = {"tpch": tpch.prepare, "tpcds": tpcds.prepare}
+CONTENDERS = ["laser", "heap", "heap+laser", "duckdb"]
+SAMPLING_SECONDS = 0.002
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("make bench OPTIONS=", description=__doc__)
+    option = parser.add_argument
+    option("--suite", choices=SUITES, default="tpch")
+    option("--scale", type=float, default=1)
+    option("-e", "--engines", nargs="+", choices=CONTENDERS, default=["laser", "heap", "duckdb"])
+    option("-q", "--queries", nargs="+", type=int, help="default: all")
+    option("-r", "--runs", type=int, default=3)
+    option("--threads", type=int, default=CORES)
+    option("--timeout", type=int, default=60, help="seconds per query in PostgreSQL")
+    option("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for laser's runs")
+    option("--explain", action="store_true", help="print laser's EXPLAIN ANALYZE")
+    option("--keep", action="store_true", help="reuse the loaded cluster, and leave it running")
+    option("--reload", action="store_true", help="with --keep: load the laser tables again")
+    return parser.parse_args()
+
+
+@contextmanager
+def watching_memory(pid: int, samples: list[float]) -> Iterator[None]:
+    """Samples a process's private resident memory, in MiB."""
+    done = threading.Event()
+
+    def watch() -> None:
+        try:
+            while True:
+                status = Path(f"/proc/{pid}/status").read_text()
+                samples.extend(int(kb) / 1024 for kb in re.findall(r"RssAnon:\s*(\d+)", status))
+                if done.wait(SAMPLING_SECONDS):
+                    return
+        except OSError:
+            return  # The backend died, which its query reports.
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()
+
+
+class Benchmark:
+    def __init__(self, cluster: Cluster, suite: Suite, options: argparse.Namespace) -> None:
+        self.suite = suite
+        self.options = options
+        timeout = {"statement_timeout": f"{options.timeout}s"}
+        chosen = dict(setting.split("=", 1) for setting in options.set)
+        engine = timeout | {"laser.threads": str(options.threads)} | chosen
+        self.stock = Postgres(
+            cluster, suite, "heap", timeout | suite.stock_settings | {"laser.mode": "off"}
+        )
+        everyone: dict[str, Contender] = {
+            "laser": Postgres(cluster, suite, "laser", engine),
+            "heap": self.stock,
+            "heap+laser": Postgres(cluster, suite, "heap", suite.stock_settings | engine),
+            "duckdb": DuckDB(suite, options.threads),
+        }
+        self.contenders = {name: everyone[name] for name in options.engines}
+        self.oracle = Oracle(self.stock)
+        self.memory: dict[str, list[float]] = defaultdict(list)
+        self.failed = False
+
+    def load(self, contender: Contender, again: bool = False) -> Load:
+        record = self.suite.folder / f"load-{contender.storage}.json"
+        if again or not record.exists():
+            print(f"Loading the {contender.storage} tables", flush=True)
+            record.unlink(missing_ok=True)
+            record.write_text(json.dumps(dataclasses.asdict(contender.load())))
+        return Load(**json.loads(record.read_text()))
+
+    def remarks(self, contender: Contender, query: str, rows: Sequence[TextRow]) -> Iterator[str]:
+        if not isinstance(contender, Postgres):
+            # Its types and collation differ, and so does the text of its rows.
+            expected = self.oracle.answer(query)
+            if expected is not None and len(rows) != len(expected):
+                yield f"{len(rows)} rows, not {len(expected)}"
+            return
+        verdict = self.oracle.judge(contender, query, rows)
+        self.failed |= verdict is Verdict.WRONG
+        if verdict is not Verdict.SAME:
+            yield verdict.value
+        try:
+            with contender.session.settings(laser_mode="require"):
+                contender.run(query)
+        except QueryError as error:
+            yield f"partly on the stock executor: {error}"
+        if self.options.explain:
+            print(contender.session.explain(query, "ANALYZE"))
+
+    def measure(self, query: str) -> tuple[dict[str, float], str]:
+        seconds = {}
+        notes: list[str] = []
+        for name, contender in self.contenders.items():
+            try:
+                with watching_memory(contender.process_id(), self.memory[name]):
+                    _, rows = contender.run(query)
+                seconds[name] = min(contender.run(query)[0] for _ in range(self.options.runs))
+                if contender is not self.stock:
+                    notes += (f"{name}: {note}" for note in self.remarks(contender, query, rows))
+            except QueryError as error:
+                self.failed |= not isinstance(error, QueryTimeoutError)
+                notes.append(f"{name}: {error}")
+        return seconds, "; ".join(notes)
+
+    def run(self) -> None:
+        self.load(self.stock)
+        loads = {
+            name: self.load(contender, again=self.options.reload and name == "laser")
+            for name, contender in self.contenders.items()
+        }
+        print(f"\n{self.suite.title}, {self.options.threads} threads, on {describe_machine()}")
+        server = self.stock.session.value("SHOW server_version").split()[0]
+        laser = self.stock.session.value("SELECT laser.version()")
+        print(f"{laser}, PostgreSQL {server}, DuckDB {duckdb.__version__}\n")
+
+        report = Report(list(self.contenders))
+        report.header()
+        for number in self.options.queries or self.suite.queries:
+            report.query(number, *self.measure(self.suite.queries[number]))
+        report.summary()
+        report.figures("load, s", {name: load.seconds for name, load in loads.items()})
+        report.figures("size, MiB", {name: load.size / MEGABYTE for name, load in loads.items()})
+        peaks = {name: max(samples, default=0) for name, samples in self.memory.items()}
+        report.figures("memory, MiB", peaks, "private peak of one process; DuckDB's has its cache")
+        print("\nSome queries FAILED." if self.failed else "\nNo answer differs from heap's.")
+
+
+def main() -> int:
+    options = parse_options()
+    name = f"{options.suite}-{options.scale:g}".replace(".", "_")
+    cluster = tuned_cluster(name, options.threads)
+    if not options.keep:
+        cluster.destroy()
+    try:
+        cluster.deploy()
+        benchmark = Benchmark(
+            cluster, SUITES[options.suite](options.scale, cluster.folder), options
+        )
+        benchmark.run()
+    finally:
+        if options.keep:
+            print(f"The cluster is kept: test/cluster --name {name} psql (or: destroy)")
+        else:
+            cluster.destroy()
+    return benchmark.failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
