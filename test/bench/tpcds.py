@@ -1,6 +1,7 @@
 """TPC-DS, with the column types of DuckDB's generator."""
 
 import json
+import re
 from pathlib import Path
 
 from bench.suite import Suite, generated, run_kit, tpc_queries
@@ -21,11 +22,13 @@ def prepare(scale: float, folder: Path) -> Suite:
     data = generated(folder / "tpcds", lambda draft: run_kit("tpcds", str(scale), draft))
     tables = json.loads((data / "tables.json").read_text())
     keys = {table: FACT_KEYS.get(table, columns.split()[0]) for table, columns in tables.items()}
+    queries = tpc_queries("tpcds", folder / "tpcds-queries")
+    queries[90] = re.sub(r"\bAT\b", '"at"', queries[90])  # a keyword in today's DuckDB
     return Suite(
         f"TPC-DS SF{scale:g}",
         data,
         tables,
         [f"CREATE UNIQUE INDEX ON {table} ({key})" for table, key in keys.items()],
-        tpc_queries("tpcds", folder / "tpcds-queries"),
+        queries,
         stock_settings={"enable_nestloop": "off"},
     )

@@ -45,10 +45,10 @@ class Installation:
     def create(self) -> None:
         """Copies PostgreSQL, if that has not been done, and makes this build its only engine."""
         os.umask(0o022)
-        complete = self.root / "complete"
+        complete = self.root / "copied"
         if not complete.exists():
             shutil.rmtree(self.root, ignore_errors=True)
-            unwanted = shutil.ignore_patterns("laser*", "man", "*.a", "*.bc")
+            unwanted = shutil.ignore_patterns("laser*", "man", "*.a")
             for option in ("--bindir", "--pkglibdir", "--sharedir"):
                 shutil.copytree(
                     pg_config(option), self._copy_of(option), symlinks=False, ignore=unwanted
