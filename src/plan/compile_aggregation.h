@@ -25,6 +25,12 @@ Expr *aggregate_empty_result(const Aggref *call);
 /* `filter` is a condition that rows must pass, or NULL. `inputs` is as for program_begin(). */
 const Aggregation *compile_aggregation(Compiler *compiler, List *inputs, Expr *filter, List *calls);
 
+/*
+ * Frees what PostgreSQL's own transition functions keep for the groups so far, whose states are
+ * void afterwards. For the backend's thread, before the aggregation starts over.
+ */
+void aggregation_forget_groups(const Aggregation *aggregation);
+
 /* The names (C strings) of what `aggregation` has PostgreSQL evaluate, for EXPLAIN. */
 List *aggregation_backend_calls(const Aggregation *aggregation);
 

@@ -1,0 +1,151 @@
+#include "exec/aggregation_feed.h"
+#include "runtime/crew.h"
+
+struct AggregationState
+{
+	const Aggregation *aggregation;
+	AggregateLane lane;
+
+	/* A lane that only combines or finishes needs neither. */
+	ProgramState *program;
+	Feeder *feeder;
+
+	Vector *results;
+};
+
+typedef struct RowLoop
+{
+	RowStep step;
+	void *argument;
+	int row;
+	int count;
+} RowLoop;
+
+static void
+run_remaining_rows(void *argument)
+{
+	RowLoop *loop = argument;
+
+	while (loop->row < loop->count)
+		loop->step(loop->argument, loop->row++);
+}
+
+void
+aggregate_each_row(AggregateLane *lane, int count, RowStep step, void *argument)
+{
+	int row = 0;
+
+	lane->met_backend = false;
+	while (row < count && !lane->met_backend)
+		step(argument, row++);
+	if (row < count)
+		on_backend(run_remaining_rows, &(RowLoop){step, argument, row, count});
+}
+
+Decimal
+aggregate_compute(AggregateLane *lane, DecimalOperation operation, Decimal a, Decimal b,
+				  Arena *arena)
+{
+	Decimal result;
+
+	if (decimal_try_compute(operation, a, b, arena, &result))
+		return result;
+	lane->met_backend = true;
+	return decimal_compute(operation, a, b, arena);
+}
+
+size_t
+aggregation_state_size(const Aggregation *aggregation)
+{
+	return aggregation->state_size;
+}
+
+bool
+aggregation_is_serial(const Aggregation *aggregation)
+{
+	for (int i = 0; i < aggregation->accumulator_count; i++)
+		if (aggregation->accumulators[i]->methods->combine == NULL)
+			return true;
+	return false;
+}
+
+AggregationState *
+aggregation_start(const Aggregation *aggregation, Arena *arena, double expected_rows)
+{
+	AggregationState *state = arena_new(arena, AggregationState, 1);
+
+	state->aggregation = aggregation;
+	state->lane = (AggregateLane){
+		.arena = arena, .scratch = {.pool = arena->pool}, .results = {.pool = arena->pool}};
+	state->results = arena_new(arena, Vector, aggregation->call_count);
+	return state;
+}
+
+static void
+end_batch(AggregateLane *lane)
+{
+	sums_settle(lane);
+	arena_reset(&lane->scratch);
+}
+
+void
+aggregation_update(AggregationState *state, const Vector *inputs, int count,
+				   const GroupTargets *targets)
+{
+	const Aggregation *aggregation = state->aggregation;
+
+	if (count == 0)
+		return;
+	if (state->program == NULL)
+	{
+		state->program = program_start(aggregation->program, state->lane.arena);
+		state->feeder = feeder_create(aggregation, &state->lane);
+	}
+	feeder_start_batch(state->feeder, program_run(state->program, inputs, count), count, targets);
+	for (int i = 0; i < aggregation->accumulator_count; i++)
+		feeder_feed(state->feeder, aggregation->accumulators[i]);
+	end_batch(&state->lane);
+}
+
+void
+aggregation_combine(AggregationState *state, char *const *targets, char *const *sources, int count)
+{
+	for (int i = 0; i < state->aggregation->accumulator_count; i++)
+	{
+		const Accumulator *accumulator = state->aggregation->accumulators[i];
+
+		accumulator->methods->combine(accumulator, &state->lane, targets, sources, count);
+	}
+	end_batch(&state->lane);
+}
+
+const Vector *
+aggregation_finish(AggregationState *state, char *const *states, int count)
+{
+	AggregateLane *lane = &state->lane;
+
+	arena_reset(&lane->results);
+	for (int i = 0; i < state->aggregation->call_count; i++)
+	{
+		const AggregateCall *call = &state->aggregation->calls[i];
+		Finishing finishing = {.call = call,
+							   .lane = lane,
+							   .states = states,
+							   .count = count,
+							   .values =
+								   arena_alloc(&lane->results, count * value_width(call->kind)),
+							   .nulls = arena_alloc_zero(&lane->results, count)};
+
+		call->finish(&finishing);
+		state->results[i] =
+			(Vector){.values = finishing.values,
+					 .nulls = memchr(finishing.nulls, 1, count) ? finishing.nulls : NULL};
+	}
+	return state->results;
+}
+
+uint64_t
+aggregation_compiled_rows(const AggregationState *state)
+{
+	return 0;
+}
