@@ -22,6 +22,21 @@ CREATE FUNCTION laser.list_engines(
     LANGUAGE c AS 'MODULE_PATHNAME', 'laser_list_engines';
 
 CREATE VIEW laser.engines AS SELECT * FROM laser.list_engines();
-GRANT SELECT ON laser.engines TO PUBLIC;
+
+CREATE FUNCTION laser.query_counts(OUT routed boolean, OUT reason text, OUT queries bigint)
+    RETURNS SETOF record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_query_counts';
+
+CREATE VIEW laser.stat_engine AS SELECT * FROM laser.query_counts();
+
+CREATE FUNCTION laser.running_queries(
+    OUT pid integer, OUT started_at timestamptz, OUT rows_scanned bigint, OUT rows_to_scan bigint,
+    OUT peak_memory bigint
+) RETURNS SETOF record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_running_queries';
+
+CREATE VIEW laser.progress AS SELECT * FROM laser.running_queries();
+
+GRANT SELECT ON laser.engines, laser.stat_engine, laser.progress TO PUBLIC;
 
 -- laser_call finds each of the following by its name, in the table in src/bridge/engine.c.

@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "loader/activity.h"
 #include "loader/binding.h"
 #include "loader/registry.h"
 #include "loader/settings.h"
@@ -16,7 +17,14 @@ static List *initialized_engines;
 /* The relation cache keeps a pointer to this. */
 static TableAmRoutine table_routine;
 
-static const Loader loader = {.settings = &settings, .table_routine = &table_routine};
+static const Loader loader = {
+	.settings = &settings,
+	.table_routine = &table_routine,
+	.claim_thread = activity_claim_thread,
+	.release_thread = activity_release_thread,
+	.count_query = activity_count_query,
+	.report_progress = activity_report_progress,
+};
 
 static uint32 seen_generation;
 static bool bound;
@@ -33,6 +41,7 @@ move_to(const EngineFile *file, int error_level)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
+		activity_attach();
 		next->init(&loader, library_path(file));
 		initialized_engines = lappend(initialized_engines, (void *) next);
 		MemoryContextSwitchTo(caller);

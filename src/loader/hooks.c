@@ -3,6 +3,7 @@
 
 #include "fmgr.h"
 
+#include "loader/activity.h"
 #include "loader/binding.h"
 #include "loader/settings.h"
 
@@ -121,7 +122,10 @@ on_xact_event(XactEvent event, void *argument)
 	if (engine->xact_event != NULL)
 		engine->xact_event(event);
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
+	{
+		activity_report_progress(NULL);
 		binding_transaction_ended(event != XACT_EVENT_ABORT);
+	}
 }
 
 static void

@@ -21,6 +21,9 @@
 /* Raise this with every change to the structures below, once they have been released. */
 #define ENGINE_INTERFACE 1
 
+/* After an upgrade, loaders of two interfaces may run side by side. They share nothing. */
+#define SHARED_NAME(name) "laser " name " " CppAsString2(ENGINE_INTERFACE)
+
 /* The name of the one symbol that an engine exports: its Engine. */
 #define ENGINE_SYMBOL "laser_engine"
 
@@ -45,10 +48,18 @@ typedef struct Settings
 	int jit;
 	int simd;
 	int threads;
+	int max_threads;
 	int memory_limit_kb;
 	int batch_rows;
 	double min_cost;
 } Settings;
+
+typedef struct Progress
+{
+	int64 rows_scanned;
+	int64 rows_to_scan; /* an estimate */
+	int64 peak_memory;  /* in bytes */
+} Progress;
 
 /* What the loader offers to an engine. */
 typedef struct Loader
@@ -57,6 +68,16 @@ typedef struct Loader
 
 	/* What rd_tableam points to in a laser table: a copy of the current engine's routine. */
 	const TableAmRoutine *table_routine;
+
+	/* Leave for one worker thread to exist, under laser.max_threads. Any thread may release it. */
+	bool (*claim_thread)(void);
+	void (*release_thread)(void);
+
+	/* For laser.stat_engine. A reason is one of a few fixed phrases; NULL counts a routed query. */
+	void (*count_query)(const char *declined_because);
+
+	/* For laser.progress. NULL, or the end of the transaction, takes the query off the view. */
+	void (*report_progress)(const Progress *progress);
 } Loader;
 
 /* The arguments of ProcessUtility(), and the way to carry on with them. */

@@ -71,7 +71,7 @@ attach(void)
 	EngineChoice first = choice_at_start();
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	registry = ShmemInitStruct("laser registry " CppAsString2(ENGINE_INTERFACE), size, &found);
+	registry = ShmemInitStruct(SHARED_NAME("registry"), size, &found);
 	if (!found)
 	{
 		pg_atomic_init_u32(&registry->generation, 1);

@@ -62,6 +62,10 @@ define_settings(void)
 	DefineCustomIntVariable("laser.threads", "Sets the number of threads per query.", NULL,
 							&settings.threads, Min(cores, MAX_LANES), 1, MAX_LANES, PGC_USERSET, 0,
 							NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"laser.max_threads",
+		"Sets the number of worker threads that all connections may have together.", NULL,
+		&settings.max_threads, cores, 0, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable("laser.memory_limit", "Sets the memory that one query may use.", NULL,
 							&settings.memory_limit_kb, (int) Min(memory_kb, INT_MAX),
 							SMALLEST_MEMORY_LIMIT_KB, INT_MAX, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,

@@ -20,6 +20,7 @@ def tuned_cluster(name: str, threads: int = CORES) -> Cluster:
         {
             "effective_cache_size": f"{memory // 2 // MEGABYTE}MB",
             "fsync": "on",
+            "laser.max_threads": str(threads),
             "maintenance_work_mem": "512MB",
             "max_parallel_workers": str(threads),
             "max_parallel_workers_per_gather": str(threads - 1),

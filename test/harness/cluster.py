@@ -18,6 +18,7 @@ DEFAULT_SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
     "fsync": "off",
+    "laser.max_threads": "64",
     "max_prepared_transactions": "10",
     "shared_buffers": "256MB",
     "timezone": "UTC",
