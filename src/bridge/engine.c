@@ -1,18 +1,53 @@
 /* The one table through which the loader reaches this engine. */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "bridge/engine.h"
 #include "bridge/routing.h"
+#include "runtime/crew.h"
+#include "storage/access_method.h"
 
 const Loader *engine_loader;
 const char *engine_jit_path;
+
+static void
+raise_failure(const Failure *failure)
+{
+	const char *code = failure->sqlstate;
+
+	ereport(ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),
+			errmsg_internal("%s", failure->message));
+}
+
+static void
+check_interrupts(void)
+{
+	CHECK_FOR_INTERRUPTS();
+}
 
 static void
 init(const Loader *loader, const char *path)
 {
 	engine_loader = loader;
 	engine_jit_path = engine_sibling(path, JIT_SUFFIX);
+	failure_unhandled = raise_failure;
+	crew_check_interrupts = check_interrupts;
 	routing_init();
+}
+
+static void
+executor_start(QueryDesc *query, int eflags, ExecutorStart_hook_type next)
+{
+	routing_executor_start(query, eflags, next);
+	storage_after_executor_start(query);
+}
+
+static void
+before_end(QueryDesc *query)
+{
+	routing_before_end(query);
+	storage_before_executor_end(query);
 }
 
 static const SqlFunction functions[] = {
@@ -24,8 +59,12 @@ __attribute__((visibility("default"))) const Engine laser_engine = {
 	.server_major = PG_MAJORVERSION_NUM,
 	.version = LASER_VERSION,
 	.init = init,
+	.table_routine = &laser_table_routine,
 	.functions = functions,
-	.executor_start = routing_executor_start,
+	.executor_start = executor_start,
 	.before_run = routing_before_run,
-	.before_end = routing_before_end,
+	.before_end = before_end,
+	.object_access = storage_object_access,
+	.xact_event = storage_xact_event,
+	.subxact_event = storage_subxact_event,
 };

@@ -48,8 +48,7 @@ move_to(const EngineFile *file, int error_level)
 	}
 	engine = next;
 	engine_file = *file;
-	if (next->table_routine != NULL)
-		table_routine = *next->table_routine;
+	table_routine = *next->table_routine;
 	registry_announce(library_key(file));
 	return true;
 }

@@ -111,7 +111,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int sub_id, voi
 	if (next_object_access != NULL)
 		next_object_access(access, class, object, sub_id, argument);
 	if (engine->object_access != NULL)
-		engine->object_access(access, class, object, sub_id, argument);
+		engine->object_access(access, class, object);
 }
 
 static void

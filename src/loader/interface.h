@@ -122,7 +122,7 @@ typedef struct Engine
 	void (*before_finish)(QueryDesc *query);
 	void (*before_end)(QueryDesc *query);
 	void (*utility)(const UtilityCall *call);
-	object_access_hook_type object_access;
+	void (*object_access)(ObjectAccessType access, Oid class, Oid object);
 	void (*xact_event)(XactEvent event);
 	void (*subxact_event)(SubXactEvent event, SubTransactionId current, SubTransactionId parent);
 } Engine;
