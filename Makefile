@@ -11,11 +11,24 @@ LASER_BUILD ?= $(LASER_VERSION)
 PG_CONFIG ?= pg_config
 export PG_CONFIG LASER_BUILD
 
-.PHONY: all deps install-libraries uninstall-libraries
+.PHONY: all deps dist deb install-libraries uninstall-libraries
 all:
 
 deps:
 	@src/install/dependencies.sh build
+
+# Both package the last commit.
+RELEASE = laser-$(LASER_VERSION)
+dist:
+	mkdir -p build
+	git archive --prefix=$(RELEASE)/ -o build/$(RELEASE).zip HEAD
+
+deb:
+	@src/install/dependencies.sh build deb
+	rm -rf build/$(RELEASE) && mkdir -p build
+	git archive --prefix=$(RELEASE)/ HEAD | tar -xC build
+	cd build/$(RELEASE) && pg_buildext updatecontrol && MAKEFLAGS= dpkg-buildpackage -b --no-sign
+	rm -rf build/$(RELEASE)
 
 PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
 ifeq ($(PGXS),)

@@ -23,7 +23,7 @@ bench: tools
 	@$(PYTHON) -m bench.run $(if $(SF),--scale $(SF)) $(if $(SUITE),--suite $(SUITE)) $(OPTIONS)
 
 C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
-SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh')
+SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh') debian/maintainer-script.in
 
 lint: tools
 	@src/install/dependencies.sh lint

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: dependencies.sh [build] [test] [lint]
+# Usage: dependencies.sh [build] [test] [lint] [deb]
 #
 # Installs whatever is missing for each purpose: Debian's packages, as root or through sudo, and
 # for the tests Python's packages in .venv.
@@ -54,6 +54,10 @@ for_test() {
 
 for_lint() {
 	install_packages clang-format clang-tidy shellcheck
+}
+
+for_deb() {
+	install_packages build-essential debhelper fakeroot postgresql-server-dev-all
 }
 
 for purpose; do
