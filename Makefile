@@ -40,6 +40,12 @@ include $(PGXS)
 BUILD = build/pg$(MAJORVERSION)
 WERROR ?= -Werror
 
+# PGXS names the tools that built the server, which a binary distribution may not bring along.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+AR = ar
+endif
+
 # PGXS names the LLVM that the server's own JIT links. LLVM_CONFIG=none builds without LLVM.
 LLVM := $(shell command -v $(or $(LLVM_CONFIG),llvm-config))
 LLVM_FLAGS := $(if $(LLVM),-isystem $(shell $(LLVM) --includedir))
@@ -55,11 +61,14 @@ AVX2_FLAGS = -mavx2 -mbmi -mbmi2 -mpopcnt
 SIMD_FLAGS_avx2 = -DSIMD_BUILD_AVX2 $(AVX2_FLAGS)
 SIMD_FLAGS_avx512 = -DSIMD_BUILD_AVX512 $(AVX2_FLAGS) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 
+SERVER_FLAGS = -isystem $(includedir_server) $(filter-out -I. -I./,$(filter -I%,$(CPPFLAGS))) \
+	-idirafter src/install/include -include bridge/compat.h
+
 # $(call source_flags,FILE): what it takes to parse a source file.
 source_flags = -std=gnu11 -D_GNU_SOURCE -Isrc -DLASER_VERSION=\"$(LASER_VERSION)\" \
 	-Wall -Wextra -Wmissing-prototypes -Wno-unused-parameter -fwrapv -fno-strict-aliasing \
 	$(if $(filter llvm/% test/%,$1),-I. $(LLVM_FLAGS)) \
-	$(if $(filter $(SERVER_FREE),$1),,-isystem $(includedir_server) $(filter -I%,$(CPPFLAGS)))
+	$(if $(filter $(SERVER_FREE),$1),,$(SERVER_FLAGS))
 CODE_FLAGS = -g -pthread -fPIC -fvisibility=hidden -ffp-contract=off $(WERROR) $(COPT)
 RELEASE_FLAGS = $(if $(filter %.simd.c,$<),-O3,-O2) -fno-math-errno
 ENGINE_LIBRARIES = -pthread -lzstd -lm

@@ -4,7 +4,7 @@ PYTHON = PYTHONPATH=test .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: tools test demo bench lint format unit regress server-tests tidy compile_commands.json
+.PHONY: tools test test-versions demo bench lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -18,9 +18,19 @@ demo: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m bench.demo $(if $(SF),--scale $(SF))
 
+BENCHMARK = $(if $(filter oltp,$(SUITE)),bench.oltp,bench.run $(if $(SUITE),--suite $(SUITE)))
 bench: tools
 	@$(SUBMAKE) -s $(JOBS) all
-	@$(PYTHON) -m bench.run $(if $(SF),--scale $(SF)) $(if $(SUITE),--suite $(SUITE)) $(OPTIONS)
+	@$(PYTHON) -m $(BENCHMARK) $(if $(SF),--scale $(SF)) $(OPTIONS)
+
+# conda-forge has the servers that Debian lacks; this takes micromamba.
+test-versions: tools
+	@set -e; for version in $(or $(VERSIONS),15 16 17 18); do \
+		echo "PostgreSQL $$version"; \
+		pg_config=$$($(PYTHON) -m harness.versions $$version); \
+		$(SUBMAKE) $(JOBS) PG_CONFIG=$$pg_config all; \
+		$(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
+	done
 
 C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
 SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh') debian/maintainer-script.in

@@ -42,13 +42,13 @@ on_start(QueryDesc *query, int eflags)
 }
 
 static void
-on_run(QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once)
+on_run(QueryDesc *query, ScanDirection direction, uint64 count BEFORE_18(bool execute_once))
 {
 	const Engine *engine = binding_engine();
 
 	if (engine->before_run != NULL)
 		engine->before_run(query, count);
-	next_run(query, direction, count, execute_once);
+	next_run(query, direction, count BEFORE_18(execute_once));
 }
 
 static void

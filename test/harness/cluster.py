@@ -58,7 +58,11 @@ class Cluster:
 
     def __enter__(self) -> "Cluster":
         self.destroy()
-        self.deploy()
+        try:
+            self.deploy()
+        except BaseException:
+            self.destroy()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,0 +1,2 @@
+/* conda-forge's PostgreSQL 18 was configured with this header, which glibc no longer has. */
+#include <locale.h>

@@ -1,0 +1,24 @@
+"""Prints the pg_config of a major version of PostgreSQL: Debian's, or else conda-forge's."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from harness.installation import temporary_folder
+
+
+def pg_config_of(major: int) -> str:
+    debian = Path(f"/usr/lib/postgresql/{major}")
+    if (debian / "lib" / "pgxs" / "src" / "makefiles").exists():
+        return str(debian / "bin" / "pg_config")
+    prefix = temporary_folder(f"servers-{os.geteuid()}") / str(major)
+    program = prefix / "bin" / "pg_config"
+    if not program.exists():
+        create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
+        subprocess.run([*create, f"postgresql={major}"], check=True, stdout=sys.stderr, umask=0o022)
+    return str(program)
+
+
+if __name__ == "__main__":
+    print(pg_config_of(int(sys.argv[1])))
