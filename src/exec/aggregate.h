@@ -121,6 +121,7 @@ struct Aggregation
 	const Accumulator *const *accumulators;
 	int call_count;
 	const AggregateCall *calls;
+	const struct FusionPlan *fusion; /* NULL if no code is to be generated */
 	struct AggregateHost *host; /* where PostgreSQL's own aggregates run; NULL if there is none */
 };
 

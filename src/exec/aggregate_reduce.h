@@ -10,6 +10,9 @@
 
 #define REDUCE_MAX_SLOTS 256
 
+/* With fewer rows per slot, folding the partials costs more than they save. */
+#define ROWS_PER_SLOT 4
+
 /* A batch of values of at most this many bits, the sign aside, sums without overflow. */
 #define REDUCE_SUM_BITS 51
 

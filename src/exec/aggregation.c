@@ -1,14 +1,17 @@
-#include "exec/aggregation_feed.h"
+#include "exec/aggregation_fusion.h"
 #include "runtime/crew.h"
 
 struct AggregationState
 {
 	const Aggregation *aggregation;
 	AggregateLane lane;
+	double expected_rows;
+	uint64_t compiled_rows;
 
-	/* A lane that only combines or finishes needs neither. */
+	/* A lane that only combines or finishes needs none of these. */
 	ProgramState *program;
 	Feeder *feeder;
+	Fusion *fusion;
 
 	Vector *results;
 };
@@ -75,6 +78,7 @@ aggregation_start(const Aggregation *aggregation, Arena *arena, double expected_
 	AggregationState *state = arena_new(arena, AggregationState, 1);
 
 	state->aggregation = aggregation;
+	state->expected_rows = expected_rows;
 	state->lane = (AggregateLane){
 		.arena = arena, .scratch = {.pool = arena->pool}, .results = {.pool = arena->pool}};
 	state->results = arena_new(arena, Vector, aggregation->call_count);
@@ -88,6 +92,19 @@ end_batch(AggregateLane *lane)
 	arena_reset(&lane->scratch);
 }
 
+static void
+update_by_kernels(AggregationState *state, const Vector *inputs, int count,
+				  const GroupTargets *targets)
+{
+	const Aggregation *aggregation = state->aggregation;
+
+	if (state->program == NULL)
+		state->program = program_start(aggregation->program, state->lane.arena);
+	feeder_start_batch(state->feeder, program_run(state->program, inputs, count), count, targets);
+	for (int i = 0; i < aggregation->accumulator_count; i++)
+		feeder_feed(state->feeder, aggregation->accumulators[i]);
+}
+
 void
 aggregation_update(AggregationState *state, const Vector *inputs, int count,
 				   const GroupTargets *targets)
@@ -96,14 +113,17 @@ aggregation_update(AggregationState *state, const Vector *inputs, int count,
 
 	if (count == 0)
 		return;
-	if (state->program == NULL)
+	if (state->feeder == NULL)
 	{
-		state->program = program_start(aggregation->program, state->lane.arena);
 		state->feeder = feeder_create(aggregation, &state->lane);
+		if (aggregation->fusion != NULL)
+			state->fusion =
+				fusion_start(aggregation, &state->lane, state->feeder, state->expected_rows);
 	}
-	feeder_start_batch(state->feeder, program_run(state->program, inputs, count), count, targets);
-	for (int i = 0; i < aggregation->accumulator_count; i++)
-		feeder_feed(state->feeder, aggregation->accumulators[i]);
+	if (state->fusion != NULL && fusion_update(state->fusion, inputs, count, targets))
+		state->compiled_rows += count;
+	else
+		update_by_kernels(state, inputs, count, targets);
 	end_batch(&state->lane);
 }
 
@@ -147,5 +167,11 @@ aggregation_finish(AggregationState *state, char *const *states, int count)
 uint64_t
 aggregation_compiled_rows(const AggregationState *state)
 {
-	return 0;
+	return state->compiled_rows;
+}
+
+double
+aggregation_compile_seconds(const AggregationState *state)
+{
+	return state->fusion != NULL ? fusion_compile_seconds(state->fusion) : 0;
 }

@@ -49,4 +49,7 @@ const Vector *aggregation_finish(AggregationState *state, char *const *states, i
 /* For EXPLAIN: how many of this lane's input rows went through generated code. */
 uint64_t aggregation_compiled_rows(const AggregationState *state);
 
+/* And how long compiling it took, if that was done during this query. Take the lanes' maximum. */
+double aggregation_compile_seconds(const AggregationState *state);
+
 #endif

@@ -213,23 +213,13 @@ gather_arguments(Feeder *feeder, const Accumulator *accumulator, const Selection
 	}
 }
 
-void
-fold_partials(const Accumulator *accumulator, AggregateLane *lane, const GroupTargets *targets,
-			  const int64_t *partials, const int64_t *rows, int stride, int scale)
-{
-	for (int slot = 0, at = 0; slot < targets->slot_count; slot++, at += stride)
-		if (rows[at] != 0)
-			accumulator->methods->fold(accumulator, lane, targets->states[slot], partials[at],
-									   scale);
-}
-
 static bool
 try_feed_partials(Feeder *feeder, const Accumulator *accumulator, Selection *selection)
 {
 	int slot_count = feeder->targets->slot_count;
 
 	if (accumulator->reduction == REDUCE_NONE || slot_count == 0 || slot_count > REDUCE_MAX_SLOTS ||
-		(slot_count > 1 && selection->count < 4 * slot_count))
+		(slot_count > 1 && selection->count < ROWS_PER_SLOT * slot_count))
 		return false;
 
 	const ReduceKernels *kernels = SIMD_PICK(reduce_kernels);
@@ -249,8 +239,13 @@ try_feed_partials(Feeder *feeder, const Accumulator *accumulator, Selection *sel
 			return false;
 		partials = room;
 	}
-	fold_partials(accumulator, feeder->lane, feeder->targets, partials, selection->slot_rows, 1,
-				  input.is_numeric ? decimal_tag(input.words[0]) : 0);
+
+	int scale = input.is_numeric ? decimal_tag(input.words[0]) : 0;
+
+	for (int slot = 0; slot < slot_count; slot++)
+		if (selection->slot_rows[slot] != 0)
+			accumulator->methods->fold(accumulator, feeder->lane, feeder->targets->states[slot],
+									   partials[slot], scale);
 	return true;
 }
 

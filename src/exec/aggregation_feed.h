@@ -14,8 +14,4 @@ void feeder_start_batch(Feeder *feeder, const Vector *outputs, int count,
 
 void feeder_feed(Feeder *feeder, const Accumulator *accumulator);
 
-/* Folds `partials[slot * stride]` into each slot for which `rows[slot * stride]` is not zero. */
-void fold_partials(const Accumulator *accumulator, AggregateLane *lane, const GroupTargets *targets,
-				   const int64_t *partials, const int64_t *rows, int stride, int scale);
-
 #endif

@@ -9,6 +9,10 @@
 
 #include "bridge/datum.h"
 #include "bridge/hosted_aggregate.h"
+#include "bridge/jit_library.h"
+#include "bridge/settings.h"
+#include "exec/aggregation_fusion.h"
+#include "exec/loop_cache.h"
 #include "plan/aggregate_catalog.h"
 #include "plan/compile_aggregation.h"
 
@@ -294,6 +298,11 @@ compile_aggregation(Compiler *compiler, List *inputs, Expr *filter, List *calls)
 	aggregation->calls = results;
 	aggregation->call_count = list_length(calls);
 	lay_out_states(aggregation, builder.accumulators);
+	if (setting_jit() != JIT_OFF)
+	{
+		loop_cache_start(jit_library_load);
+		aggregation->fusion = fusion_plan(aggregation, setting_jit() == JIT_ALWAYS, palloc);
+	}
 	return aggregation;
 }
 
