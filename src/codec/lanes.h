@@ -57,14 +57,23 @@ lanes_min(Lanes a, Lanes b)
 	return (Lanes) _mm512_min_epu32((__m512i) a, (__m512i) b);
 }
 
+/* The four bytes at each of `offsets`, which are below 2^31. */
+ALWAYS_INLINE Lanes
+lanes_gather(const void *bytes, Lanes offsets)
+{
+	return (Lanes) _mm512_i32gather_epi32((__m512i) offsets, bytes, 1);
+}
+
 typedef uint64_t WideLanes __attribute__((vector_size(64)));
 
+/* The full products of one half of the lanes. */
 ALWAYS_INLINE WideLanes
-lanes_widen(Lanes lanes, bool upper_half)
+lanes_multiply_wide(Lanes lanes, bool upper_half, uint32_t factor)
 {
-	return (WideLanes) _mm512_cvtepu32_epi64(upper_half
-												 ? _mm512_extracti64x4_epi64((__m512i) lanes, 1)
-												 : _mm512_castsi512_si256((__m512i) lanes));
+	__m256i half = upper_half ? _mm512_extracti64x4_epi64((__m512i) lanes, 1)
+							  : _mm512_castsi512_si256((__m512i) lanes);
+
+	return (WideLanes) _mm512_mul_epu32(_mm512_cvtepu32_epi64(half), _mm512_set1_epi64(factor));
 }
 
 ALWAYS_INLINE void
@@ -120,14 +129,21 @@ lanes_odd(Lanes lanes)
 	return (uint32_t) _mm256_movemask_ps((__m256) (lanes << 31));
 }
 
+ALWAYS_INLINE Lanes
+lanes_gather(const void *bytes, Lanes offsets)
+{
+	return (Lanes) _mm256_i32gather_epi32(bytes, (__m256i) offsets, 1);
+}
+
 typedef uint64_t WideLanes __attribute__((vector_size(32)));
 
 ALWAYS_INLINE WideLanes
-lanes_widen(Lanes lanes, bool upper_half)
+lanes_multiply_wide(Lanes lanes, bool upper_half, uint32_t factor)
 {
-	return (WideLanes) _mm256_cvtepu32_epi64(upper_half
-												 ? _mm256_extracti128_si256((__m256i) lanes, 1)
-												 : _mm256_castsi256_si128((__m256i) lanes));
+	__m128i half = upper_half ? _mm256_extracti128_si256((__m256i) lanes, 1)
+							  : _mm256_castsi256_si128((__m256i) lanes);
+
+	return (WideLanes) _mm256_mul_epu32(_mm256_cvtepu32_epi64(half), _mm256_set1_epi64x(factor));
 }
 
 ALWAYS_INLINE void

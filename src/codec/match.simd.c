@@ -10,13 +10,13 @@ typedef struct BlockTest
 	uint64_t span;
 	const uint64_t *bits;
 	uint64_t first_bit;
+	uint64_t last_bit; /* of the whole bitmap */
 	uint64_t stride;
 } BlockTest;
 
 typedef enum TestKind
 {
 	TEST_RANGE,
-	TEST_FEW_BITS, /* a bitmap that fits one window */
 	TEST_BITS
 } TestKind;
 
@@ -86,31 +86,28 @@ bit_indexes(const BlockTest *test, Lanes distances)
 		   (uint32_t) test->first_bit;
 }
 
-/* Scalar loads fetch the bitmap's words: they are no slower than a gather, and often faster. */
-ALWAYS_INLINE uint64_t
-probe_block(const BlockTest *test)
+/* Whether the bits that a block can ask for fit one window, and that window the bitmap. */
+ALWAYS_INLINE bool
+fits_window(const BlockTest *test)
 {
-	uint32_t places[BLOCK_ROWS];
-	uint32_t words[BLOCK_ROWS];
-	Lanes indexes[BLOCK_ROWS / LANE_COUNT];
+	return test->first_bit % 32 + test->span * test->stride < WINDOW_BITS &&
+		   test->first_bit / 32 * 32 + WINDOW_BITS - 1 <= test->last_bit;
+}
+
+ALWAYS_INLINE uint64_t
+probe_block(const BlockTest *test, bool in_window)
+{
+	uint32_t first_word = test->first_bit / 32;
 	uint64_t matches = 0;
 
 	for (int row = 0; row < BLOCK_ROWS; row += LANE_COUNT)
 	{
-		indexes[row / LANE_COUNT] = bit_indexes(test, distances_of(test, row));
+		Lanes indexes = bit_indexes(test, distances_of(test, row));
+		Lanes words = in_window ? lanes_pick((const uint32_t *) test->bits + first_word,
+											 indexes / 32 - first_word)
+								: lanes_gather(test->bits, indexes / 32 * 4);
 
-		Lanes place = indexes[row / LANE_COUNT] / 32;
-
-		memcpy(places + row, &place, sizeof(place));
-	}
-	for (int row = 0; row < BLOCK_ROWS; row++)
-		memcpy(&words[row], (const uint32_t *) test->bits + places[row], sizeof(*words));
-	for (int row = 0; row < BLOCK_ROWS; row += LANE_COUNT)
-	{
-		Lanes word;
-
-		memcpy(&word, words + row, sizeof(word));
-		matches |= lanes_odd(word >> indexes[row / LANE_COUNT] % 32) << row;
+		matches |= lanes_odd(words >> indexes % 32) << row;
 	}
 	return matches;
 }
@@ -121,24 +118,15 @@ test_block_lanes(const BlockTest *test, uint64_t candidates, TestKind kind)
 	uint64_t matches = 0;
 
 	for (int row = 0; row < BLOCK_ROWS; row += LANE_COUNT)
-	{
-		Lanes distances = distances_of(test, row);
-		uint64_t found = lanes_at_most(distances, lanes_of(test->span));
-
-		if (kind == TEST_FEW_BITS)
-		{
-			Lanes indexes = bit_indexes(test, distances);
-
-			found &= lanes_odd(lanes_pick(test->bits, indexes / 32) >> indexes % 32);
-		}
-		matches |= found << row;
-	}
+		matches |= lanes_at_most(distances_of(test, row), lanes_of(test->span)) << row;
 	matches &= candidates;
-	if (kind != TEST_BITS)
+	if (kind == TEST_RANGE)
 		return matches;
+	if (fits_window(test))
+		return matches & probe_block(test, true);
 	if (__builtin_popcountll(matches) <= FEW_CANDIDATES)
 		return test_candidates(test, matches, kind);
-	return matches & probe_block(test);
+	return matches & probe_block(test, false);
 }
 
 #endif
@@ -148,7 +136,10 @@ typedef uint64_t (*TestBlock)(const BlockTest *test, uint64_t candidates, TestKi
 ALWAYS_INLINE void
 match_blocks(Packed packed, StepSet set, uint64_t *mask, TestBlock test_block, TestKind kind)
 {
-	BlockTest test = {.residuals = packed.residuals, .bits = set.bits, .stride = packed.stride};
+	BlockTest test = {.residuals = packed.residuals,
+					  .bits = set.bits,
+					  .last_bit = set.last_bit,
+					  .stride = packed.stride};
 	size_t block_count = divide_up(packed.count, BLOCK_ROWS);
 	size_t block_size = bit_array_size(BLOCK_ROWS, packed.residuals.width);
 
@@ -175,18 +166,18 @@ match(const Packed *packed, const StepSet *set, uint64_t *mask)
 #ifdef LANE_COUNT
 	if (packed->residuals.width <= 32 && (set->bits == NULL || set->last_bit <= UINT32_MAX))
 	{
-		if (set->bits == NULL)
-			match_blocks(*packed, *set, mask, test_block_lanes, TEST_RANGE);
-		else if (set->last_bit >= WINDOW_BITS)
-			match_blocks(*packed, *set, mask, test_block_lanes, TEST_BITS);
-		else
-		{
-			uint64_t window[WINDOW_BITS / 64] = {0};
-			StepSet copy = *set;
+		uint64_t window[2 * WINDOW_BITS / 64] = {0};
+		StepSet padded = *set;
 
-			copy.bits = memcpy(window, set->bits, (set->last_bit / 64 + 1) * sizeof(*window));
-			match_blocks(*packed, copy, mask, test_block_lanes, TEST_FEW_BITS);
+		if (set->bits != NULL && set->last_bit < WINDOW_BITS)
+		{
+			padded.bits = memcpy(window, set->bits, (set->last_bit / 64 + 1) * sizeof(*window));
+			padded.last_bit = 2 * WINDOW_BITS - 1;
 		}
+		if (set->bits == NULL)
+			match_blocks(*packed, padded, mask, test_block_lanes, TEST_RANGE);
+		else
+			match_blocks(*packed, padded, mask, test_block_lanes, TEST_BITS);
 		return;
 	}
 #endif

@@ -2,16 +2,13 @@
 
 #include "codec/kernels.h"
 #include "codec/padded_string.h"
-#include "runtime/failure.h"
 
 #define CHECKPOINT_ROWS 128
 
-#define MAX_TEXT_SIZE INT32_MAX
-
 /* Less than this is not worth compressing. */
-#define MIN_COMPRESSED_SIZE 1024
+#define MIN_COMPRESSED_SIZE 2048
 
-/* Writing and reading symbols takes scratch memory of a few times the text's size. */
+/* Reading symbols takes scratch memory of a few times the text's size. */
 #define MAX_SYMBOL_TEXT_SIZE (16 << 20)
 
 /*
@@ -30,77 +27,64 @@ struct StringList
 	ZstdBlocks *zstd;
 };
 
-static Text
-join_strings(const ChunkInput *input, int64_t *lengths, Arena *arena)
-{
-	const ByteString *strings = input->values;
-	uint32_t *starts = arena_array(arena, uint32_t, input->row_count + 1);
-	size_t size = 0;
-
-	for (uint32_t row = 0; row < input->row_count; row++)
-	{
-		starts[row] = size;
-		lengths[row] = input->nulls != NULL && input->nulls[row] ? 0 : strings[row].length;
-		size += lengths[row];
-	}
-	if (size > MAX_TEXT_SIZE)
-		fail(SQLSTATE_LIMIT_EXCEEDED, "the values of a column chunk exceed 2 GB");
-	starts[input->row_count] = size;
-
-	char *bytes = arena_alloc(arena, size + MAX_SYMBOL_LENGTH);
-
-	for (uint32_t row = 0; row < input->row_count; row++)
-	{
-		if (lengths[row] > 0)
-			memcpy(bytes + starts[row], string_bytes(&strings[row]), lengths[row]);
-	}
-	memset(bytes + size, 0, MAX_SYMBOL_LENGTH);
-	return (Text){bytes, starts, input->row_count};
-}
-
 static bool
 saves_enough(size_t compressed_size, size_t size)
 {
 	return compressed_size <= size - size / 8;
 }
 
-/* Writes the text compressed and returns true, if that pays. Symbols also change `lengths`. */
-static bool
-write_compressed(const ChunkInput *input, const Text *text, int64_t *lengths,
-				 StringListLayout *layout, ChunkWriter *writer)
+/* Writes the text compressed if that looks like paying. Symbols also set `code_counts`. */
+static StringListLayout
+write_compressed(const ChunkInput *input, const Text *text, int64_t *code_counts,
+				 ChunkWriter *writer)
 {
-	size_t size = text->starts[text->count];
-	size_t symbols_size = SIZE_MAX;
+	size_t symbol_estimate = SIZE_MAX;
 	size_t zstd_size = SIZE_MAX;
+	size_t code_count = 0;
 	const SymbolTable *table = NULL;
-	ChunkWriter before = *writer;
 
-	if (input->is_text && size <= MAX_SYMBOL_TEXT_SIZE)
-		table = symbol_table_learn(text, writer->arena, &symbols_size);
+	if (input->is_text && text->size <= MAX_SYMBOL_TEXT_SIZE)
+	{
+		table = symbol_table_learn(text, writer->arena, &code_count);
+		symbol_estimate = symbols_size(table, code_count);
+	}
 	if (input->zstd_level != 0 &&
-		(!saves_enough(symbols_size, size) || size / text->count >= MIN_ZSTD_TEXT_LENGTH))
-		zstd_size = zstd_estimate(text->bytes, size, input->zstd_level, writer->arena);
+		(table == NULL || text->size / text->count >= MIN_ZSTD_TEXT_LENGTH))
+		zstd_size = zstd_estimate(text, input->zstd_level, writer->arena);
 
-	if (saves_enough(symbols_size, size) && symbols_size / 2 < zstd_size)
-	{
-		layout->storage = STRINGS_SYMBOLS;
-		layout->symbols = symbols_write(table, text, lengths, writer);
-	}
-	else if (saves_enough(zstd_size, size))
-	{
-		layout->storage = STRINGS_ZSTD;
-		layout->zstd = zstd_write(text->bytes, size, input->zstd_level, writer);
-	}
+	if (saves_enough(symbol_estimate, text->size) && symbol_estimate / 2 < zstd_size)
+		return (StringListLayout){.storage = STRINGS_SYMBOLS,
+								  .symbols =
+									  symbols_write(table, text, code_count, code_counts, writer)};
+	if (saves_enough(zstd_size, text->size))
+		return (StringListLayout){.storage = STRINGS_ZSTD,
+								  .zstd = zstd_write(text, input->zstd_level, writer)};
+	return (StringListLayout){.storage = STRINGS_PLAIN};
+}
+
+/* Sets the number of units of each string. */
+static StringListLayout
+write_units(const ChunkInput *input, int64_t *lengths, ChunkWriter *writer)
+{
+	Text text = text_of(input, writer->arena);
+	ChunkWriter trial = *writer;
+	StringListLayout layout = {.storage = STRINGS_PLAIN};
+
+	if (text.size >= MIN_COMPRESSED_SIZE)
+		layout = write_compressed(input, &text, lengths, &trial);
+	if (layout.storage != STRINGS_PLAIN && trial.size - writer->size < text.size)
+		*writer = trial;
 	else
-		return false;
-	if (writer->size - before.size < size)
-		return true;
+	{
+		char *bytes = arena_alloc(writer->arena, text.size);
 
-	/* The sample misled. */
-	*writer = before;
-	for (uint32_t row = 0; row < text->count; row++)
-		lengths[row] = text->starts[row + 1] - text->starts[row];
-	return false;
+		text_read(&text, &(TextPlace){0, 0}, text.size, bytes);
+		layout = (StringListLayout){.storage = STRINGS_PLAIN,
+									.bytes = writer_add(writer, bytes, text.size)};
+	}
+	for (uint32_t row = 0; row < text.count && layout.storage != STRINGS_SYMBOLS; row++)
+		lengths[row] = text.lengths[row];
+	return layout;
 }
 
 StringListLayout
@@ -108,14 +92,7 @@ string_list_write(const ChunkInput *input, ChunkWriter *writer)
 {
 	uint32_t count = input->row_count;
 	int64_t *lengths = arena_array(writer->arena, int64_t, count);
-	Text text = join_strings(input, lengths, writer->arena);
-	size_t size = text.starts[count];
-	StringListLayout layout = {0};
-
-	if (size < MIN_COMPRESSED_SIZE || !write_compressed(input, &text, lengths, &layout, writer))
-		layout = (StringListLayout){.storage = STRINGS_PLAIN,
-									.bytes = writer_add(writer, text.bytes, size)};
-
+	StringListLayout layout = write_units(input, lengths, writer);
 	size_t checkpoint_count = divide_up(count, CHECKPOINT_ROWS);
 	uint32_t *checkpoints = arena_array(writer->arena, uint32_t, checkpoint_count);
 	PackedPlan plan = packed_plan(lengths, count, writer->arena);

@@ -18,12 +18,14 @@
 
 #define BYTE_SYMBOLS 256
 
-/* A sample is made of pieces of strings, this long at most. */
+/* Strings are sampled and spelled in pieces, this long at most. */
 #define PIECE_LENGTH 256
+
+#define SPELLED_TOGETHER 128
 
 #define MAX_GAIN 1023
 
-static const uint8_t tier_prefixes[SYMBOL_TIERS] = {2, 3, 5, 7, 10, 13};
+static const uint8_t tier_prefixes[SYMBOL_TIERS] = {2, 3, 4, 6, 8, 12};
 
 /* Each generation's sample, in codes per symbol that the table may hold. */
 static const uint8_t sample_factors[] = {1, 1, 1, 2, 3, 6};
@@ -31,11 +33,20 @@ static const uint8_t sample_factors[] = {1, 1, 1, 2, 3, 6};
 /* A symbol's length less one, above its code. The larger of two is the longer. */
 typedef uint32_t Match;
 
+/* A piece's progress through a batch. */
+typedef struct Cursor
+{
+	uint16_t piece;
+	uint16_t start;
+	uint16_t at;
+	uint16_t end;
+} Cursor;
+
 typedef struct Candidate
 {
-	Symbol symbol;
-	uint32_t length;
-	uint32_t count;
+	char bytes[MAX_SYMBOL_LENGTH];
+	uint16_t length;
+	uint16_t count;
 } Candidate;
 
 typedef struct Census
@@ -126,14 +137,14 @@ table_add(SymbolTable *table, const Candidate *candidate)
 {
 	for (int tier = SYMBOL_TIERS - 1; tier >= 0; tier--)
 	{
-		uint16_t *slot = &table->slots[tier][tier_slot(&candidate->symbol, tier)];
+		uint16_t *slot = &table->slots[tier][tier_slot(candidate->bytes, tier)];
 
 		if (tier_prefixes[tier] > candidate->length)
 			continue;
 		if (*slot == 0)
 		{
 			*slot = (candidate->length - 1) << SYMBOL_CODE_BITS | table->count;
-			table->symbols[table->count] = candidate->symbol;
+			memcpy(&table->symbols[table->count], candidate->bytes, sizeof(Symbol));
 			table->lengths[table->count++] = candidate->length;
 		}
 		return;
@@ -150,13 +161,18 @@ census_count(Census *census, const char *bytes, uint32_t length)
 	{
 		Candidate *candidate = &census->candidates[census->slots[slot] - 1];
 
-		if (candidate->length == length && memcmp(&candidate->symbol, &symbol, sizeof(symbol)) == 0)
+		if (candidate->length == length && memcmp(candidate->bytes, &symbol, sizeof(symbol)) == 0)
 		{
 			candidate->count++;
 			return;
 		}
 	}
-	census->candidates[census->candidate_count] = (Candidate){symbol, length, 1};
+
+	Candidate *candidate = &census->candidates[census->candidate_count];
+
+	memcpy(candidate->bytes, &symbol, sizeof(symbol));
+	candidate->length = length;
+	candidate->count = 1;
 	census->slots[slot] = ++census->candidate_count;
 }
 
@@ -189,15 +205,15 @@ census_take(Census *census, const SymbolTable *table, const Text *text, size_t b
 {
 	memset(census->slots, 0, (census->slot_mask + 1) * sizeof(*census->slots));
 	census->candidate_count = census->byte_count = census->code_count = 0;
-	while (census->code_count < budget && census->byte_count < text->starts[text->count])
+	while (census->code_count < budget && census->byte_count < text->size)
 	{
 		uint64_t place = (uint64_t) (*phase += 0x9E3779B9) * text->count;
-		const uint32_t *start = text->starts + (place >> 32);
-		size_t length = start[1] - start[0];
-		size_t skipped = ((uint32_t) place * length >> 32) / PIECE_LENGTH * PIECE_LENGTH;
+		uint32_t length = text->lengths[place >> 32];
+		uint32_t offset = (place & UINT32_MAX) * length >> 32;
+		TextPlace start = {place >> 32, offset - offset % PIECE_LENGTH};
+		char piece[PIECE_LENGTH + MAX_SYMBOL_LENGTH];
 
-		census_take_piece(census, table, text->bytes + start[0] + skipped,
-						  lesser(length - skipped, PIECE_LENGTH));
+		census_take_piece(census, table, piece, text_read_piece(text, &start, PIECE_LENGTH, piece));
 		budget -= length == 0;
 	}
 }
@@ -230,10 +246,10 @@ table_rebuild(SymbolTable *table, const Census *census, uint32_t capacity, uint1
 }
 
 const SymbolTable *
-symbol_table_learn(const Text *text, Arena *arena, size_t *estimate)
+symbol_table_learn(const Text *text, Arena *arena, size_t *code_count)
 {
 	size_t generation_count = sizeof(sample_factors);
-	size_t size = text->starts[text->count];
+	size_t size = text->size;
 	uint32_t code_bits = lesser(greater(bit_width(size / 512), 9), SYMBOL_CODE_BITS);
 	size_t capacity = (size_t) 1 << code_bits;
 	size_t max_candidates = 2 * (capacity * sample_factors[generation_count - 1] + PIECE_LENGTH);
@@ -254,29 +270,72 @@ symbol_table_learn(const Text *text, Arena *arena, size_t *estimate)
 		census_take(&census, table, text, budget, &phase);
 		table_rebuild(table, &census, capacity, links);
 	}
-	*estimate = size * census.code_count / greater(census.byte_count, 1) * code_bits / 8;
+	*code_count = census.byte_count > 0 ? size * census.code_count / census.byte_count : size;
 	return table;
 }
 
+/*
+ * Advances every unfinished piece by one symbol in turn. Each look-up waits for the one before it
+ * in its piece, so the processor can overlap only those of different pieces. A piece's codes are
+ * written from the place of its first byte on.
+ */
+static void
+spell_together(const SymbolTable *table, const char *bytes, Cursor *cursors, int count,
+			   uint16_t *codes, uint16_t *code_counts)
+{
+	for (uint32_t round = 0; count > 0; round++)
+	{
+		int unfinished = 0;
+
+		for (int i = 0; i < count; i++)
+		{
+			Cursor cursor = cursors[i];
+			Match match = longest_match(table, bytes + cursor.at, cursor.end - cursor.at);
+
+			codes[cursor.start + round] = match % MAX_SYMBOLS;
+			code_counts[cursor.piece] = round + 1;
+			cursors[i].at += match_length(match);
+		}
+
+		for (int i = 0; i < count; i++)
+		{
+			Cursor cursor = cursors[i];
+
+			cursors[unfinished] = cursor;
+			unfinished += cursor.at < cursor.end;
+		}
+		count = unfinished;
+	}
+}
+
 size_t
-symbol_table_spell(const SymbolTable *table, const Text *text, uint16_t *codes,
+symbol_table_spell(const SymbolTable *table, const Text *text, TextPlace *place, uint16_t *codes,
 				   int64_t *code_counts)
 {
-	uint16_t *next = codes;
+	char bytes[SPELLING_BATCH + MAX_SYMBOL_LENGTH];
+	Cursor cursors[SPELLED_TOGETHER];
+	uint32_t owners[SPELLED_TOGETHER];
+	uint16_t starts[SPELLED_TOGETHER];
+	uint16_t piece_code_counts[SPELLED_TOGETHER];
+	uint16_t size = 0;
+	int count = 0;
+	size_t total = 0;
 
-	for (uint32_t i = 0; i < text->count; i++)
+	while (place->string < text->count && count < SPELLED_TOGETHER &&
+		   size + PIECE_LENGTH <= SPELLING_BATCH)
 	{
-		const char *end = text->bytes + text->starts[i + 1];
-		const uint16_t *first = next;
-
-		for (const char *at = text->bytes + text->starts[i]; at < end;)
-		{
-			Match match = longest_match(table, at, end - at);
-
-			*next++ = match % MAX_SYMBOLS;
-			at += match_length(match);
-		}
-		code_counts[i] = next - first;
+		owners[count] = place->string;
+		starts[count] = size;
+		size += text_read_piece(text, place, PIECE_LENGTH, bytes + size);
+		cursors[count] = (Cursor){count, starts[count], starts[count], size};
+		count += size > starts[count];
 	}
-	return next - codes;
+	spell_together(table, bytes, cursors, count, codes, piece_code_counts);
+	for (int i = 0; i < count; i++)
+	{
+		memmove(codes + total, codes + starts[i], piece_code_counts[i] * sizeof(*codes));
+		total += piece_code_counts[i];
+		code_counts[owners[i]] += piece_code_counts[i];
+	}
+	return total;
 }

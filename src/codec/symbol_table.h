@@ -2,19 +2,11 @@
 #ifndef LASER_CODEC_SYMBOL_TABLE_H
 #define LASER_CODEC_SYMBOL_TABLE_H
 
-#include "codec/section.h"
+#include "codec/text.h"
 
 #define SYMBOL_CODE_BITS 12
 #define MAX_SYMBOLS (1 << SYMBOL_CODE_BITS)
 #define MAX_SYMBOL_LENGTH 16
-
-/* Strings end to end, with MAX_SYMBOL_LENGTH readable bytes after the last. */
-typedef struct Text
-{
-	const char *bytes;
-	const uint32_t *starts; /* one per string, and the total size */
-	uint32_t count;
-} Text;
 
 typedef struct Symbol
 {
@@ -33,11 +25,17 @@ typedef struct SymbolTable
 	uint16_t slots[SYMBOL_TIERS][1 << TIER_SLOT_BITS];
 } SymbolTable;
 
-/* `*estimate` is about the size that the table and the text's codes will take. */
-const SymbolTable *symbol_table_learn(const Text *text, Arena *arena, size_t *estimate);
+/* `*code_count` is about the number of codes that the text will take. */
+const SymbolTable *symbol_table_learn(const Text *text, Arena *arena, size_t *code_count);
 
-/* Writes at most a code per byte, and the number of codes of each string. Returns their total. */
-size_t symbol_table_spell(const SymbolTable *table, const Text *text, uint16_t *codes,
-						  int64_t *code_counts);
+/* The most bytes, and so codes, in one call of symbol_table_spell(). */
+#define SPELLING_BATCH 8192
+
+/*
+ * Spells a batch of the text from `place` on, and returns the number of codes. Adds to
+ * `code_counts`, which has an entry per string.
+ */
+size_t symbol_table_spell(const SymbolTable *table, const Text *text, TextPlace *place,
+						  uint16_t *codes, int64_t *code_counts);
 
 #endif

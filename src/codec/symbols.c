@@ -12,54 +12,90 @@
 static uint32_t
 code_width(uint32_t symbol_count)
 {
-	require_intact(symbol_count > 0 && symbol_count <= MAX_SYMBOLS);
-	return greater(bit_width(symbol_count - 1), 1);
+	require_intact(symbol_count > 1 && symbol_count <= MAX_SYMBOLS);
+	return bit_width(symbol_count - 1);
 }
 
-/* Writes the symbols that `codes` use, and numbers them anew. */
-static SymbolsLayout
-write_used_symbols(const SymbolTable *table, const uint16_t *codes, size_t code_count,
-				   uint16_t *new_codes, ChunkWriter *writer)
+size_t
+symbols_size(const SymbolTable *table, size_t code_count)
 {
-	bool used[MAX_SYMBOLS] = {false};
+	size_t size = bit_array_size(code_count, code_width(table->count));
+
+	for (uint32_t code = 0; code < table->count; code++)
+		size += sizeof(uint16_t) + table->lengths[code];
+	return size;
+}
+
+static SymbolsLayout
+write_table(const SymbolTable *table, ChunkWriter *writer)
+{
 	uint16_t *bounds = arena_new(writer->arena, uint16_t, table->count + 1);
 	char *bytes = arena_alloc(writer->arena, table->count * sizeof(Symbol));
-	SymbolsLayout layout = {0};
+	SymbolsLayout layout = {.symbol_count = table->count};
 
-	for (size_t i = 0; i < code_count; i++)
-		used[codes[i]] = true;
 	for (uint32_t code = 0; code < table->count; code++)
 	{
-		if (!used[code])
-			continue;
-		memcpy(bytes + bounds[layout.symbol_count], &table->symbols[code], sizeof(Symbol));
-		bounds[layout.symbol_count + 1] = bounds[layout.symbol_count] + table->lengths[code];
-		new_codes[code] = layout.symbol_count++;
+		memcpy(bytes + bounds[code], &table->symbols[code], sizeof(Symbol));
+		bounds[code + 1] = bounds[code] + table->lengths[code];
 	}
-	layout.bounds = writer_add(writer, bounds, (layout.symbol_count + 1) * sizeof(*bounds));
-	layout.bytes = writer_add(writer, bytes, bounds[layout.symbol_count]);
+	layout.bounds = writer_add(writer, bounds, (table->count + 1) * sizeof(*bounds));
+	layout.bytes = writer_add(writer, bytes, bounds[table->count]);
 	return layout;
 }
 
-SymbolsLayout
-symbols_write(const SymbolTable *table, const Text *text, int64_t *code_counts, ChunkWriter *writer)
+/* A bit array of unknown length. */
+typedef struct CodeOutput
 {
-	uint16_t *codes = arena_array(writer->arena, uint16_t, text->starts[text->count]);
-	size_t count = symbol_table_spell(table, text, codes, code_counts);
-	uint16_t new_codes[MAX_SYMBOLS];
-	SymbolsLayout layout = write_used_symbols(table, codes, count, new_codes, writer);
-	uint32_t width = code_width(layout.symbol_count);
-	uint64_t *packed = arena_alloc(writer->arena, bit_array_size(count, width));
+	char *bytes;
+	size_t capacity;
+	size_t size;
+	uint32_t width;
+	Arena *arena;
+} CodeOutput;
 
-	for (size_t first = 0; first < count; first += BLOCK_ROWS)
+static void
+append_block(CodeOutput *output, const uint16_t codes[BLOCK_ROWS])
+{
+	size_t block_size = bit_array_size(BLOCK_ROWS, output->width);
+	uint64_t block[BLOCK_ROWS];
+
+	if (output->size + block_size > output->capacity)
 	{
-		uint64_t block[BLOCK_ROWS];
-
-		for (size_t i = 0; i < BLOCK_ROWS; i++)
-			block[i] = first + i < count ? new_codes[codes[first + i]] : 0;
-		bit_array_pack_block(block, width, packed + first / BLOCK_ROWS * width);
+		output->capacity = 2 * output->size + block_size;
+		output->bytes =
+			memcpy(arena_alloc(output->arena, output->capacity), output->bytes, output->size);
 	}
-	layout.codes = writer_add(writer, packed, bit_array_size(count, width));
+	for (int i = 0; i < BLOCK_ROWS; i++)
+		block[i] = codes[i];
+	bit_array_pack_block(block, output->width, (uint64_t *) (output->bytes + output->size));
+	output->size += block_size;
+}
+
+SymbolsLayout
+symbols_write(const SymbolTable *table, const Text *text, size_t expected_count,
+			  int64_t *code_counts, ChunkWriter *writer)
+{
+	SymbolsLayout layout = write_table(table, writer);
+	uint32_t width = code_width(table->count);
+	size_t capacity = bit_array_size(expected_count + expected_count / 8, width);
+	CodeOutput output = {arena_alloc(writer->arena, capacity), capacity, 0, width, writer->arena};
+	uint16_t codes[BLOCK_ROWS + SPELLING_BATCH];
+	size_t count = 0;
+
+	memset(code_counts, 0, text->count * sizeof(*code_counts));
+	for (TextPlace place = {0, 0}; place.string < text->count;)
+	{
+		const uint16_t *next = codes;
+
+		count += symbol_table_spell(table, text, &place, codes + count, code_counts);
+		for (; count >= BLOCK_ROWS; count -= BLOCK_ROWS, next += BLOCK_ROWS)
+			append_block(&output, next);
+		memmove(codes, next, count * sizeof(*codes));
+	}
+	memset(codes + count, 0, BLOCK_ROWS * sizeof(*codes));
+	if (count > 0)
+		append_block(&output, codes);
+	layout.codes = writer_add(writer, output.bytes, output.size);
 	return layout;
 }
 

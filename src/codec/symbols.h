@@ -13,9 +13,12 @@ typedef struct SymbolsLayout
 	uint32_t codes;
 } SymbolsLayout;
 
-/* Sets the number of codes of each string. */
-SymbolsLayout symbols_write(const SymbolTable *table, const Text *text, int64_t *code_counts,
-							ChunkWriter *writer);
+/* What symbols_write() adds for this many codes. */
+size_t symbols_size(const SymbolTable *table, size_t code_count);
+
+/* Sets the number of codes of each string. `expected_count` is a guess at their total. */
+SymbolsLayout symbols_write(const SymbolTable *table, const Text *text, size_t expected_count,
+							int64_t *code_counts, ChunkWriter *writer);
 
 typedef struct Symbols
 {

@@ -48,6 +48,9 @@ gather_singly(Packed packed, const uint16_t *indexes, int count, char *output, b
 
 #ifdef LANE_COUNT
 
+/* A number this wide lies within four bytes. */
+#define MAX_GATHERED_WIDTH 25
+
 /* Whether steps fit a lane, and a register of consecutive numbers a window at any bit. */
 static bool
 suits_lanes(const Packed *packed)
@@ -60,11 +63,14 @@ store_lanes(const Packed *packed, Lanes steps, char *output, int size)
 {
 	if (size == 8)
 	{
-		WideLanes lower = lanes_widen(steps, false) * packed->stride + packed->base;
-		WideLanes upper = lanes_widen(steps, true) * packed->stride + packed->base;
+		for (int half = 0; half < 2; half++)
+		{
+			WideLanes words = lanes_multiply_wide(steps, half, packed->stride) + packed->base;
 
-		memcpy(output, &lower, sizeof(lower));
-		memcpy(output + sizeof(lower), &upper, sizeof(upper));
+			if (packed->stride > UINT32_MAX)
+				words += lanes_multiply_wide(steps, half, packed->stride >> 32) << 32;
+			memcpy(output + half * sizeof(words), &words, sizeof(words));
+		}
 		return;
 	}
 
@@ -113,6 +119,14 @@ window_reach(const Packed *packed)
 	return packed->frames.width > 0 ? lesser(reach, BLOCK_ROWS) : reach;
 }
 
+ALWAYS_INLINE Lanes
+gather_scattered(BitArray array, Lanes indexes)
+{
+	Lanes bits = indexes * array.width;
+
+	return lanes_gather(array.bytes, bits / 8) >> bits % 8 & (uint32_t) array.largest;
+}
+
 ALWAYS_INLINE void
 gather_lanes(Packed packed, const uint16_t *indexes, int count, char *output, bool framed, int size)
 {
@@ -122,16 +136,24 @@ gather_lanes(Packed packed, const uint16_t *indexes, int count, char *output, bo
 	for (; count >= LANE_COUNT; count -= LANE_COUNT)
 	{
 		uint32_t first = indexes[0];
+		Lanes wanted = lanes_load_shorts(indexes);
 
 		if (indexes[LANE_COUNT - 1] - first <= reach)
 		{
 			uint32_t byte = first * width / 8;
-			Lanes wanted = lanes_load_shorts(indexes);
 			Lanes steps = lanes_extract(packed.residuals.bytes + byte, wanted * width - byte * 8,
 										packed.residuals.largest);
 
 			if (framed)
 				steps += frames_of(&packed, wanted, first);
+			store_lanes(&packed, steps, output, size);
+		}
+		else if (width <= MAX_GATHERED_WIDTH && packed.frames.width <= MAX_GATHERED_WIDTH)
+		{
+			Lanes steps = gather_scattered(packed.residuals, wanted);
+
+			if (framed)
+				steps += gather_scattered(packed.frames, wanted / BLOCK_ROWS);
 			store_lanes(&packed, steps, output, size);
 		}
 		else
@@ -162,9 +184,7 @@ gather_sized(const Packed *packed, const uint16_t *indexes, int count, void *out
 			 int size)
 {
 #ifdef LANE_COUNT
-	uint32_t span = indexes[count - 1] - indexes[0];
-
-	if (suits_lanes(packed) && span * LANE_COUNT <= window_reach(packed) * count)
+	if (suits_lanes(packed))
 	{
 		gather_lanes(*packed, indexes, count, output, framed, size);
 		return;

@@ -7,7 +7,7 @@
 /* Fetching one row decompresses a block, which takes some 15 microseconds at this size. */
 #define BLOCK_SIZE ((size_t) 16 << 10)
 
-#define SAMPLE_SIZE (2 * BLOCK_SIZE)
+#define MAX_SAMPLES 4
 
 struct ZstdBlocks
 {
@@ -25,8 +25,8 @@ block_length(size_t size, size_t block)
 	return lesser(BLOCK_SIZE, size - block * BLOCK_SIZE);
 }
 
-ZstdLayout
-zstd_write(const char *bytes, size_t size, int level, ChunkWriter *writer)
+static ZstdLayout
+write_blocks(const Text *text, TextPlace place, size_t size, int level, ChunkWriter *writer)
 {
 	size_t count = divide_up(size, BLOCK_SIZE);
 	size_t capacity = count * ZSTD_compressBound(lesser(size, BLOCK_SIZE));
@@ -37,9 +37,13 @@ zstd_write(const char *bytes, size_t size, int level, ChunkWriter *writer)
 
 	for (size_t block = 0; block < count && !failed; block++)
 	{
-		size_t written =
-			ZSTD_compressCCtx(context, frames + bounds[block], capacity - bounds[block],
-							  bytes + block * BLOCK_SIZE, block_length(size, block), level);
+		char bytes[BLOCK_SIZE];
+		size_t length = block_length(size, block);
+
+		text_read(text, &place, length, bytes);
+
+		size_t written = ZSTD_compressCCtx(context, frames + bounds[block],
+										   capacity - bounds[block], bytes, length, level);
 
 		failed = ZSTD_isError(written);
 		bounds[block + 1] = bounds[block] + written;
@@ -55,14 +59,22 @@ zstd_write(const char *bytes, size_t size, int level, ChunkWriter *writer)
 	return layout;
 }
 
+ZstdLayout
+zstd_write(const Text *text, int level, ChunkWriter *writer)
+{
+	return write_blocks(text, (TextPlace){0, 0}, text->size, level, writer);
+}
+
 size_t
-zstd_estimate(const char *bytes, size_t size, int level, Arena *arena)
+zstd_estimate(const Text *text, int level, Arena *arena)
 {
 	ChunkWriter trial = {.arena = arena};
-	size_t sampled = lesser(size, SAMPLE_SIZE);
+	size_t sampled = lesser(text->size, BLOCK_SIZE);
+	size_t sample_count = lesser(text->size / sampled, MAX_SAMPLES);
 
-	zstd_write(bytes + (size - sampled) / 2, sampled, level, &trial);
-	return trial.size * size / greater(sampled, 1);
+	for (size_t i = 0; i < sample_count; i++)
+		write_blocks(text, text_seek(text, text->size / sample_count * i), sampled, level, &trial);
+	return trial.size * text->size / (sampled * sample_count);
 }
 
 ZstdBlocks *

@@ -2,7 +2,7 @@
 #ifndef LASER_CODEC_ZSTD_BLOCKS_H
 #define LASER_CODEC_ZSTD_BLOCKS_H
 
-#include "codec/section.h"
+#include "codec/text.h"
 
 typedef struct ZstdLayout
 {
@@ -10,10 +10,10 @@ typedef struct ZstdLayout
 	uint32_t frames;
 } ZstdLayout;
 
-/* What zstd_write() would add, judged by a block or two. */
-size_t zstd_estimate(const char *bytes, size_t size, int level, Arena *arena);
+/* What zstd_write() would add, judged by a few blocks. */
+size_t zstd_estimate(const Text *text, int level, Arena *arena);
 
-ZstdLayout zstd_write(const char *bytes, size_t size, int level, ChunkWriter *writer);
+ZstdLayout zstd_write(const Text *text, int level, ChunkWriter *writer);
 
 typedef struct ZstdBlocks ZstdBlocks;
 
