@@ -4,7 +4,8 @@ PYTHON = PYTHONPATH=test .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: tools test test-versions demo bench lint format unit regress server-tests tidy compile_commands.json
+.PHONY: tools test test-answers test-arm64 test-upstream test-versions demo bench
+.PHONY: lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -22,6 +23,22 @@ BENCHMARK = $(if $(filter oltp,$(SUITE)),bench.oltp,bench.run $(if $(SUITE),--su
 bench: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m $(BENCHMARK) $(if $(SF),--scale $(SF)) $(OPTIONS)
+
+# What "make test" checks at a small scale, at the scale SF.
+test-answers: tools
+	@$(SUBMAKE) $(JOBS) all
+	SF=$(or $(SF),1) $(PYTHON) -m pytest test/server/test_tpch.py test/server/test_tpcds.py
+
+test-upstream: tools
+	@$(SUBMAKE) $(JOBS) all
+	@$(PYTHON) -m upstream.run $(OPTIONS)
+
+# ASan and TSan do not run under qemu-user.
+test-arm64:
+	@src/install/dependencies.sh build arm64
+	@$(SUBMAKE) $(JOBS) all unit-asan BUILD=build/arm64 LLVM_CONFIG=none \
+		CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar LAUNCH_asan=qemu-aarch64 \
+		SANITIZE_asan='-static -fsanitize=undefined -fsanitize-undefined-trap-on-error'
 
 # conda-forge has the servers that Debian lacks; this takes micromamba.
 test-versions: tools
@@ -58,7 +75,8 @@ server-tests: tools
 	$(PYTHON) -m pytest $(or $(TESTS),test/server)
 
 # Every unit test runs under ASan and UBSan, and those named *_threads.c under TSan as well.
-UNIT_SOURCES := $(wildcard test/unit/test_$(or $(UNIT),*).c)
+UNIT_SOURCES := $(filter-out $(if $(LLVM),,%/test_jit.c), \
+	$(wildcard test/unit/test_$(or $(UNIT),*).c))
 UNIT_SUPPORT := $(filter $(SERVER_FREE),$(ENGINE_SOURCES)) $(JIT_SOURCES) \
 	$(filter-out test/unit/test_%,$(wildcard test/unit/*.c))
 SANITIZE_asan = -fsanitize=address,undefined -fno-sanitize-recover=all

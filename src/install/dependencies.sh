@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: dependencies.sh [build] [test] [lint] [deb]
+# Usage: dependencies.sh [build] [test] [lint] [deb] [arm64]
 #
 # Installs whatever is missing for each purpose: Debian's packages, as root or through sudo, and
 # for the tests Python's packages in .venv.
@@ -58,6 +58,11 @@ for_lint() {
 
 for_deb() {
 	install_packages build-essential debhelper fakeroot postgresql-server-dev-all
+}
+
+for_arm64() {
+	dpkg --print-foreign-architectures | grep -qx arm64 || as_root dpkg --add-architecture arm64
+	install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross libzstd-dev:arm64 qemu-user
 }
 
 for purpose; do

@@ -89,11 +89,10 @@ class Cluster:
     def run(self, program: str, *arguments: str | Path, **options: Any) -> str:
         """Runs one of PostgreSQL's programs against this cluster and returns what it prints."""
         command = [self.installation.bindir / program, *arguments]
-        result = subprocess.run(
-            command, env=self.environment(), capture_output=True, text=True, **options
-        )
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+        result = subprocess.run(command, env=self.environment(), text=True, **options)
         if result.returncode != 0:
-            raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr}")
+            raise RuntimeError(f"{program} failed:\n{result.stdout}{result.stderr or ''}")
         return str(result.stdout)
 
     def run_as_server(self, program: str, *arguments: str | Path) -> str:

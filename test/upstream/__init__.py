@@ -1,0 +1,1 @@
+"""Runs PostgreSQL's own regression and isolation suites with laser as the default access method."""
