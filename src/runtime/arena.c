@@ -18,8 +18,8 @@ start_block(Arena *arena, ArenaBlock *block)
 	arena->left = block->size - POOL_ALIGNMENT;
 }
 
-void *
-arena_alloc_slow(Arena *arena, size_t size)
+static void *
+alloc_in_new_block(Arena *arena, size_t size, void *(*allocate)(MemoryPool *, size_t))
 {
 	size_t needed = size + POOL_ALIGNMENT;
 	size_t block_size = arena->blocks == NULL ? FIRST_BLOCK : 2 * arena->blocks->size;
@@ -31,7 +31,7 @@ arena_alloc_slow(Arena *arena, size_t size)
 	if (block_size < needed)
 		block_size = needed;
 
-	ArenaBlock *block = pool_alloc(arena->pool, block_size);
+	ArenaBlock *block = allocate(arena->pool, block_size);
 	*block = (ArenaBlock){arena->blocks, block_size};
 	arena->blocks = block;
 	start_block(arena, block);
@@ -41,8 +41,18 @@ arena_alloc_slow(Arena *arena, size_t size)
 }
 
 void *
+arena_alloc_slow(Arena *arena, size_t size)
+{
+	return alloc_in_new_block(arena, size, pool_alloc);
+}
+
+void *
 arena_alloc_zero(Arena *arena, size_t size)
 {
+	/* The pool gets large blocks zeroed, and their pages are then first touched by all lanes. */
+	if (size >= LARGEST_BLOCK && size >= arena->left)
+		return alloc_in_new_block(arena, (size + ARENA_ALIGNMENT - 1) & -(size_t) ARENA_ALIGNMENT,
+								  pool_alloc_zero);
 	return memset(arena_alloc(arena, size), 0, size);
 }
 

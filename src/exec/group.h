@@ -1,0 +1,35 @@
+/*
+ * Hash aggregation. Each lane fills a table of its own; then the lanes take partitions of the hash
+ * space, merge the tables' rows in each and deliver them.
+ */
+#ifndef LASER_EXEC_GROUP_H
+#define LASER_EXEC_GROUP_H
+
+#include "exec/aggregation.h"
+#include "exec/operator.h"
+
+typedef struct GroupSpec
+{
+	Operator *input;
+
+	/* Its outputs are a group's keys, then the values that it takes from its first row. */
+	const Program *program;
+	Positions program_inputs;
+	Shape row_shape;
+	int key_count; /* without keys there is one group, even of no rows */
+
+	const Aggregation *aggregation; /* or NULL */
+
+	/* For each column, an output of the program or, counting on from those, an aggregate call. */
+	const int *columns;
+
+	double expected_rows;
+	double expected_groups;
+	bool has_range; /* the only key is a word, and is expected from `low` to `high` */
+	int64_t low;
+	int64_t high;
+} GroupSpec;
+
+Operator *group_create(OperatorBase base, GroupSpec spec);
+
+#endif

@@ -1,0 +1,357 @@
+#include "exec/join_table.h"
+
+#define POINTER_BITS 48
+#define POINTER_MASK ((UINT64_C(1) << POINTER_BITS) - 1)
+#define ROWS_PER_LANE 8192
+
+typedef struct BuildLane
+{
+	JoinTable *table;
+	Arena *arena;
+	ProgramState *program;
+	RowStore rows;
+	RowStore null_keyed_rows;
+	int64_t *mins; /* per key */
+	int64_t *maxes;
+} BuildLane;
+
+static Shape
+key_shape(const JoinTable *table)
+{
+	return (Shape){table->build.key_count, table->build.shape.kinds};
+}
+
+static uint64_t
+chain_tag(uint64_t hash)
+{
+	return UINT64_C(1) << (POINTER_BITS + hash % 16);
+}
+
+int
+join_table_keyed_rows(const JoinTable *table, const Vector *keys, int count, uint16_t *rows)
+{
+	memcpy(rows, all_rows, count * sizeof(uint16_t));
+	for (int key = 0; key < table->build.key_count; key++)
+	{
+		const uint8_t *nulls = keys[key].nulls;
+		int kept = 0;
+
+		if (nulls == NULL || table->build.keys[key].nulls_match)
+			continue;
+		for (int i = 0; i < count; i++)
+		{
+			rows[kept] = rows[i];
+			kept += !nulls[rows[i]];
+		}
+		count = kept;
+	}
+	return count;
+}
+
+static void *
+open_lane(Operator *owner, Lane *lane)
+{
+	JoinTable *table = (JoinTable *) owner;
+	BuildLane *self = &table->lanes[lane->number];
+
+	self->table = table;
+	self->arena = &owner->arenas[lane->number];
+	self->program = program_start(table->build.program, &lane->arena);
+	self->mins = arena_new(self->arena, int64_t, table->build.key_count);
+	self->maxes = arena_new(self->arena, int64_t, table->build.key_count);
+	for (int key = 0; key < table->build.key_count; key++)
+	{
+		self->mins[key] = INT64_MAX;
+		self->maxes[key] = INT64_MIN;
+	}
+	return self;
+}
+
+static void
+store_rows(BuildLane *self, RowStore *store, const Vector *columns, const uint16_t *picks,
+		   int count, char **rows)
+{
+	const RowLayout *layout = &self->table->layout;
+
+	row_store_add_many(store, layout, self->arena, count, rows);
+	for (int i = 0; i < layout->shape.width; i++)
+		rows_write(layout, i, &columns[i], picks, rows, count, self->arena);
+}
+
+static void
+store_null_keyed(BuildLane *self, const Vector *columns, int count, const uint16_t *keyed,
+				 int keyed_count)
+{
+	uint16_t picks[BATCH_CAPACITY];
+	char *rows[BATCH_CAPACITY];
+	int picked = 0;
+
+	for (int row = 0, next = 0; row < count; row++)
+		if (next < keyed_count && keyed[next] == row)
+			next++;
+		else
+			picks[picked++] = (uint16_t) row;
+	store_rows(self, &self->null_keyed_rows, columns, picks, picked, rows);
+}
+
+static void
+read_words(char *const *rows, int count, int offset, int64_t *words)
+{
+	for (int i = 0; i < count; i++)
+		words[i] = *(int64_t *) (rows[i] + offset);
+}
+
+static void
+add_batch(void *state, const Batch *batch)
+{
+	BuildLane *self = state;
+	JoinTable *table = self->table;
+	const Vector *columns = program_run(self->program, batch->columns, batch->count);
+	uint16_t picks[BATCH_CAPACITY];
+	char *rows[BATCH_CAPACITY];
+	int64_t words[BATCH_CAPACITY];
+	int count = join_table_keyed_rows(table, columns, batch->count, picks);
+
+	if (count < batch->count)
+	{
+		table->saw_null_key = true;
+		if (table->keeps_null_keys)
+			store_null_keyed(self, columns, batch->count, picks, count);
+	}
+	store_rows(self, &self->rows, columns, picks, count, rows);
+	if (!table->lead_is_key)
+	{
+		hash_keys(key_shape(table), columns, batch->count, table->op.run->hash_mask,
+				  (uint64_t *) words);
+		for (int i = 0; i < count; i++)
+			*(int64_t *) (rows[i] + table->lead_offset) = words[picks[i]];
+	}
+	for (int key = 0; key < table->build.key_count; key++)
+		if (table->build.keys[key].filter != NULL)
+		{
+			read_words(rows, count, table->layout.offsets[key], words);
+			selection()->word_range(words, count, &self->mins[key], &self->maxes[key]);
+		}
+}
+
+static void
+start_filter(JoinTable *table, int key)
+{
+	int64_t min = INT64_MAX;
+	int64_t max = INT64_MIN;
+
+	for (int i = 0; i < table->build.input->lanes; i++)
+	{
+		min = table->lanes[i].mins[key] < min ? table->lanes[i].mins[key] : min;
+		max = table->lanes[i].maxes[key] > max ? table->lanes[i].maxes[key] : max;
+	}
+	if (table->rows.count == 0)
+		min = max = 0;
+	runtime_filter_start(table->build.keys[key].filter, min, max, table->rows.count,
+						 table->build.probe_rows, &table->op.arenas[0]);
+}
+
+static void
+fill_filters(void *argument, int lane)
+{
+	JoinTable *table = argument;
+	char *rows[BATCH_CAPACITY];
+	int64_t words[BATCH_CAPACITY];
+
+	for (RowBlock *block; (block = row_block_claim(&table->unclaimed)); crew_checkpoint())
+	{
+		int count = row_block_rows(block, &table->layout, rows);
+
+		for (int key = 0; key < table->build.key_count; key++)
+			if (table->build.keys[key].filter != NULL)
+			{
+				read_words(rows, count, table->layout.offsets[key], words);
+				runtime_filter_add(table->build.keys[key].filter, words, count);
+			}
+	}
+}
+
+static void
+link_row(uintptr_t *slot, char *row, uint64_t tag)
+{
+	uintptr_t head = __atomic_load_n(slot, __ATOMIC_RELAXED);
+
+	do
+		*(uintptr_t *) row = head & POINTER_MASK;
+	while (!__atomic_compare_exchange_n(slot, &head, (uintptr_t) row | (head & ~POINTER_MASK) | tag,
+										true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+}
+
+static void
+link_dense(JoinTable *table, char **rows, const int64_t *keys, int count)
+{
+	uint32_t ranks[BATCH_CAPACITY];
+
+	selection()->member_ranks(table->dense, keys, all_rows, count, ranks);
+	for (int i = 0; i < count; i++)
+		if (table->unique)
+			table->directory[ranks[i]] = (uintptr_t) rows[i];
+		else
+			link_row(&table->directory[ranks[i]], rows[i], 0);
+}
+
+static void
+link_hashed(JoinTable *table, char **rows, const int64_t *leads, int count)
+{
+	uint64_t hashed_keys[BATCH_CAPACITY];
+	const uint64_t *hashes = table->lead_is_key ? hashed_keys : (const uint64_t *) leads;
+
+	if (table->lead_is_key)
+		hash_keys(key_shape(table), &(Vector){.values = leads}, count, table->op.run->hash_mask,
+				  hashed_keys);
+	for (int i = 0; i < count; i++)
+		__builtin_prefetch(&table->directory[hashes[i] >> table->shift], 1);
+	for (int i = 0; i < count; i++)
+		link_row(&table->directory[hashes[i] >> table->shift], rows[i], chain_tag(hashes[i]));
+}
+
+static void
+link_rows(void *argument, int lane)
+{
+	JoinTable *table = argument;
+	char *rows[BATCH_CAPACITY];
+	int64_t leads[BATCH_CAPACITY];
+
+	for (RowBlock *block; (block = row_block_claim(&table->unclaimed)); crew_checkpoint())
+	{
+		int count = row_block_rows(block, &table->layout, rows);
+
+		read_words(rows, count, table->lead_offset, leads);
+		(table->dense != NULL ? link_dense : link_hashed)(table, rows, leads, count);
+	}
+}
+
+static void
+for_all_blocks(JoinTable *table, LaneTask task)
+{
+	table->unclaimed = table->rows.first;
+	operator_run_job(&table->op, run_lanes(table->op.run, table->rows.count / ROWS_PER_LANE), task);
+}
+
+static void
+chain_rows(JoinTable *table)
+{
+	Arena *arena = &table->op.arenas[0];
+	uint64_t slots;
+
+	if (table->dense != NULL)
+	{
+		table->dense->ranks = arena_alloc(arena, (table->dense->span / 64 + 1) * sizeof(uint32_t));
+		slots = selection()->rank_set(table->dense);
+		table->unique = slots == table->rows.count;
+	}
+	else
+	{
+		table->shift = __builtin_clzll(table->rows.count + table->rows.count / 2 + 256);
+		slots = (UINT64_MAX >> table->shift) + 1;
+	}
+	table->directory = arena_new(arena, uintptr_t, slots);
+	for_all_blocks(table, link_rows);
+}
+
+void
+join_table_build(JoinTable *table, bool chained)
+{
+	const JoinBuild *build = &table->build;
+	bool has_filters = false;
+
+	table->lanes = arena_new(&table->op.arenas[0], BuildLane, table->op.run->threads);
+	operator_drain(build->input, (Sink){&table->op, open_lane, add_batch, NULL});
+	for (int i = 0; i < build->input->lanes; i++)
+	{
+		row_store_splice(&table->rows, &table->lanes[i].rows);
+		row_store_splice(&table->null_keyed_rows, &table->lanes[i].null_keyed_rows);
+	}
+	for (int key = 0; key < build->key_count; key++)
+		if (build->keys[key].filter != NULL)
+		{
+			start_filter(table, key);
+			build->keys[key].filter->ready = has_filters = true;
+		}
+	if (has_filters)
+		for_all_blocks(table, fill_filters);
+	if (table->lead_is_key && has_filters && build->keys[0].filter->set.bits != NULL)
+		table->dense = &build->keys[0].filter->set;
+	if (chained || table->dense == NULL)
+		chain_rows(table);
+}
+
+static void
+probe_dense(const JoinTable *table, const Vector *key, int count, bool wants_chains,
+			Candidates *found)
+{
+	uint32_t ranks[BATCH_CAPACITY];
+
+	found->count = selection()->member_rows(table->dense, key->values, count, found->rows);
+	if (key->nulls != NULL)
+	{
+		int kept = 0;
+
+		for (int i = 0; i < found->count; i++)
+		{
+			found->rows[kept] = found->rows[i];
+			kept += !key->nulls[found->rows[i]];
+		}
+		found->count = kept;
+	}
+	if (!wants_chains)
+		return;
+	selection()->member_ranks(table->dense, key->values, found->rows, found->count, ranks);
+	for (int i = 0; i < found->count; i++)
+		found->chains[i] = (char *) table->directory[ranks[i]];
+}
+
+static void
+probe_hashed(const JoinTable *table, const Vector *keys, int count, Candidates *found)
+{
+	const uintptr_t *directory = table->directory;
+	int shift = table->shift;
+	int keyed = join_table_keyed_rows(table, keys, count, found->rows);
+	int kept = 0;
+
+	hash_keys(key_shape(table), keys, count, table->op.run->hash_mask, found->hashes);
+	for (int i = 0; i < keyed; i++)
+		found->chains[i] = (char *) directory[found->hashes[found->rows[i]] >> shift];
+	for (int i = 0; i < keyed; i++)
+	{
+		uint16_t row = found->rows[i];
+		uintptr_t head = (uintptr_t) found->chains[i];
+
+		found->rows[kept] = row;
+		found->chains[kept] = (char *) (head & POINTER_MASK);
+		kept += (head & chain_tag(found->hashes[row])) != 0;
+	}
+	found->count = kept;
+}
+
+void
+join_table_probe(const JoinTable *table, const Vector *keys, int count, bool wants_chains,
+				 Candidates *found)
+{
+	found->leads = table->lead_is_key ? keys[0].values : found->hashes;
+	if (table->dense != NULL)
+		probe_dense(table, keys, count, wants_chains, found);
+	else
+		probe_hashed(table, keys, count, found);
+}
+
+JoinTable *
+join_table_create(OperatorBase base, JoinBuild build, bool keeps_null_keys)
+{
+	static const OperatorMethods no_methods = {0};
+	JoinTable *table = operator_create(base, &no_methods, sizeof(JoinTable));
+
+	table->build = build;
+	table->keeps_null_keys = keeps_null_keys;
+	table->lead_is_key =
+		build.key_count == 1 && build.shape.kinds[0] == VALUE_INT && !build.keys[0].nulls_match;
+	table->mark_offset = table->lead_is_key ? sizeof(char *) : sizeof(char *) + sizeof(uint64_t);
+	table->layout = row_layout(build.shape, table->mark_offset + 1, 0, &base.run->arena);
+	table->lead_offset = table->lead_is_key ? table->layout.offsets[0] : (int) sizeof(char *);
+	return table;
+}

@@ -1,0 +1,83 @@
+/*
+ * The build side of a join: its rows, chained by key.
+ *
+ * One integer key from a narrow range finds its chain by its rank in a bitmap of the keys. Any
+ * other key is hashed into a directory whose entries carry a small Bloom filter of their chain.
+ */
+#ifndef LASER_EXEC_JOIN_TABLE_H
+#define LASER_EXEC_JOIN_TABLE_H
+
+#include "exec/operator.h"
+#include "exec/program.h"
+#include "exec/rows.h"
+#include "exec/runtime_filter.h"
+
+typedef struct JoinKey
+{
+	bool nulls_match;
+	RuntimeFilter *filter; /* to be filled in for the scans that wait for it, or NULL */
+} JoinKey;
+
+typedef struct JoinBuild
+{
+	Operator *input;
+	const Program *program; /* its outputs are the columns of the rows, the keys first */
+	Shape shape;
+	const JoinKey *keys;
+	int key_count;
+	double probe_rows; /* about how many rows will be tested against the keys */
+} JoinBuild;
+
+typedef struct JoinTable
+{
+	Operator op; /* only to own the memory */
+	JoinBuild build;
+	bool keeps_null_keys;
+	RowLayout layout;
+	struct BuildLane *lanes;
+
+	/* A row's lead word is its key if that is one word and never NULL, and else its hash. */
+	bool lead_is_key;
+	int lead_offset;
+	int mark_offset; /* of a byte for the join's own use */
+
+	RowStore rows;
+	RowStore null_keyed_rows;
+	atomic_bool saw_null_key;
+	_Atomic(RowBlock *) unclaimed;
+
+	DenseSet *dense; /* or NULL */
+	bool unique;     /* only known of dense keys */
+	uintptr_t *directory;
+	int shift;
+} JoinTable;
+
+JoinTable *join_table_create(OperatorBase base, JoinBuild build, bool keeps_null_keys);
+
+/* Drains the input and fills the runtime filters. Without `chained`, dense keys get no chains. */
+void join_table_build(JoinTable *table, bool chained);
+
+/* Lists the rows in which no key is a NULL that matches nothing. */
+int join_table_keyed_rows(const JoinTable *table, const Vector *keys, int count, uint16_t *rows);
+
+/* The probe rows that may have a match, with their chains. */
+typedef struct Candidates
+{
+	int count;
+	uint16_t rows[SELECTION_CAPACITY];
+	char *chains[BATCH_CAPACITY];
+	const uint64_t *leads; /* for every probe row */
+	uint64_t hashes[BATCH_CAPACITY];
+} Candidates;
+
+/* `keys` are flat. Dense keys are only given chains on demand, for their bitmap is exact. */
+void join_table_probe(const JoinTable *table, const Vector *keys, int count, bool wants_chains,
+					  Candidates *found);
+
+static inline char *
+chain_next(const char *row)
+{
+	return *(char *const *) row;
+}
+
+#endif

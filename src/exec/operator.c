@@ -1,0 +1,200 @@
+#include "exec/operator.h"
+
+#include <time.h>
+
+typedef struct LaneArena
+{
+	Arena arena;
+	struct LaneArena *next;
+} LaneArena;
+
+typedef struct Drain
+{
+	Operator *input;
+	Sink sink;
+} Drain;
+
+typedef struct ChargedJob
+{
+	Operator *op;
+	LaneTask task;
+} ChargedJob;
+
+uint64_t
+clock_nanoseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t) now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+int
+run_lanes(const Run *run, uint64_t morsels)
+{
+	return morsels >= (uint64_t) run->threads ? run->threads : morsels > 1 ? (int) morsels : 1;
+}
+
+Lane
+lane_start(Run *run, int number)
+{
+	return (Lane){.run = run, .number = number, .arena = {.pool = run->pool}};
+}
+
+void
+lane_end(Lane *lane)
+{
+	lane_charge(lane, NULL);
+	for (LaneArena *more = lane->more_arenas; more != NULL; more = more->next)
+		arena_release(&more->arena);
+	lane->more_arenas = NULL;
+	arena_release(&lane->arena);
+}
+
+OperatorStats *
+lane_charge(Lane *lane, OperatorStats *stats)
+{
+	OperatorStats *previous = lane->charged;
+
+	if (lane->run->timed)
+	{
+		uint64_t now = clock_nanoseconds();
+
+		if (previous != NULL)
+			previous->nanoseconds += now - lane->charged_since;
+		lane->charged = stats;
+		lane->charged_since = now;
+	}
+	return previous;
+}
+
+Arena *
+lane_new_arena(Lane *lane)
+{
+	LaneArena *more = arena_new(&lane->arena, LaneArena, 1);
+
+	*more = (LaneArena){{.pool = lane->run->pool}, lane->more_arenas};
+	lane->more_arenas = more;
+	return &more->arena;
+}
+
+void *
+operator_create(OperatorBase base, const OperatorMethods *methods, size_t size)
+{
+	Operator *op = arena_alloc_zero(&base.run->arena, size);
+
+	*op = (Operator){
+		.methods = methods,
+		.run = base.run,
+		.stats = base.stats,
+		.shape = base.shape,
+		.lanes = 1,
+		.arenas = arena_new(&base.run->arena, Arena, base.run->threads),
+	};
+	for (int lane = 0; lane < base.run->threads; lane++)
+		op->arenas[lane].pool = base.run->pool;
+	return op;
+}
+
+void
+operator_prepare_input(Operator *op)
+{
+	operator_prepare(op->input);
+	op->lanes = op->input->lanes;
+}
+
+void
+operator_prepare(Operator *op)
+{
+	if (op->methods->prepare != NULL)
+		op->methods->prepare(op);
+	else if (op->input != NULL)
+		operator_prepare_input(op);
+}
+
+Cursor *
+operator_open(Operator *op, Lane *lane)
+{
+	Cursor *cursor = arena_alloc_zero(&lane->arena, op->methods->cursor_size);
+
+	cursor->op = op;
+	cursor->lane = lane;
+	cursor->batch.columns = arena_new(&lane->arena, Vector, op->shape.width);
+	if (op->input != NULL)
+		cursor->input = operator_open(op->input, lane);
+	if (op->methods->open != NULL)
+		op->methods->open(cursor);
+	return cursor;
+}
+
+const Batch *
+cursor_next(Cursor *cursor)
+{
+	OperatorStats *stats = cursor->op->stats;
+	OperatorStats *caller = lane_charge(cursor->lane, stats);
+	const Batch *batch = cursor->op->methods->next(cursor);
+
+	lane_charge(cursor->lane, caller);
+	if (batch != NULL && stats != NULL)
+		stats->rows += batch->count;
+	return batch;
+}
+
+void
+operator_finish(Operator *op)
+{
+	if (op->input != NULL)
+		operator_finish(op->input);
+	if (op->methods->finish != NULL)
+		op->methods->finish(op);
+	for (int lane = 0; lane < op->run->threads; lane++)
+		arena_release(&op->arenas[lane]);
+}
+
+static void
+drain_lane(void *argument, int number)
+{
+	Drain *drain = argument;
+	Sink *sink = &drain->sink;
+	Lane lane = lane_start(drain->input->run, number);
+
+	lane_charge(&lane, sink->owner->stats);
+	Cursor *cursor = operator_open(drain->input, &lane);
+	void *state = sink->open(sink->owner, &lane);
+
+	for (const Batch *batch; (batch = cursor_next(cursor)) != NULL; crew_checkpoint())
+		if (batch->count > 0)
+			sink->consume(state, batch);
+	if (sink->close != NULL)
+		sink->close(state);
+	lane_end(&lane);
+}
+
+void
+operator_drain(Operator *input, Sink sink)
+{
+	Drain drain = {input, sink};
+
+	operator_prepare(input);
+	crew_run(input->lanes, drain_lane, &drain);
+	operator_finish(input);
+}
+
+static void
+run_charged(void *argument, int number)
+{
+	ChargedJob *job = argument;
+	Lane lane = lane_start(job->op->run, number);
+
+	lane_charge(&lane, job->op->stats);
+	job->task(job->op, number);
+	lane_end(&lane);
+}
+
+void
+operator_run_job(Operator *op, int lanes, LaneTask task)
+{
+	ChargedJob job = {op, task};
+
+	crew_run(lanes, run_charged, &job);
+}

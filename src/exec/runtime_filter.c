@@ -1,0 +1,120 @@
+#include "exec/runtime_filter.h"
+
+#include "kernels/hash.h"
+
+/* A bitmap is used while clearing it costs little beside the rows on either side. */
+#define BITS_PER_KEY 64
+#define BITS_PER_PROBE 16
+#define BITS_ANYWAY 65536
+#define MAX_BITS ((double) (UINT64_C(1) << 31))
+
+#define BLOOM_KEYS_PER_WORD 4
+#define BLOOM_MAX_KEYS (UINT64_C(1) << 24)
+
+/* Looking further into a bitmap for one key costs more than it can save. */
+#define OVERLAP_MAX_WORDS 8192
+
+void
+runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t key_count,
+					 double probe_rows, Arena *arena)
+{
+	uint64_t span = (uint64_t) max - (uint64_t) min;
+	double affordable =
+		BITS_ANYWAY + BITS_PER_KEY * (double) key_count + BITS_PER_PROBE * probe_rows;
+
+	*filter = (RuntimeFilter){.set = {.low = min, .span = span}};
+	if ((double) span < affordable && (double) span < MAX_BITS)
+		filter->set.bits = arena_new(arena, uint64_t, span / 64 + 1);
+	else if (key_count <= BLOOM_MAX_KEYS)
+	{
+		filter->bloom_shift = __builtin_clzll(key_count / BLOOM_KEYS_PER_WORD | 1);
+		filter->bloom = arena_new(arena, uint64_t, (UINT64_MAX >> filter->bloom_shift) + 1);
+	}
+}
+
+static inline uint64_t
+bloom_bits(uint64_t hash)
+{
+	return UINT64_C(1) << (hash & 63) | UINT64_C(1) << (hash >> 6 & 63) |
+		   UINT64_C(1) << (hash >> 12 & 63);
+}
+
+static inline void
+set_bits(uint64_t *word, uint64_t bits)
+{
+	if ((__atomic_load_n(word, __ATOMIC_RELAXED) & bits) != bits)
+		__atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+}
+
+/* Neighbouring keys often share a word, and then cost one atomic operation together. */
+static void
+add_to_bitmap(DenseSet *set, const int64_t *keys, int count)
+{
+	uint64_t word = 0;
+	uint64_t bits = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint64_t offset = (uint64_t) keys[i] - set->low;
+
+		if (offset / 64 != word)
+		{
+			set_bits(&set->bits[word], bits);
+			word = offset / 64;
+			bits = 0;
+		}
+		bits |= UINT64_C(1) << offset % 64;
+	}
+	set_bits(&set->bits[word], bits);
+}
+
+void
+runtime_filter_add(RuntimeFilter *filter, const int64_t *keys, int count)
+{
+	if (filter->set.bits != NULL)
+		add_to_bitmap(&filter->set, keys, count);
+	else if (filter->bloom != NULL)
+		for (int i = 0; i < count; i++)
+		{
+			uint64_t hash = hash_word(0, keys[i]);
+
+			set_bits(&filter->bloom[hash >> filter->bloom_shift], bloom_bits(hash));
+		}
+}
+
+bool
+runtime_filter_overlaps(const RuntimeFilter *filter, int64_t min, int64_t max)
+{
+	const DenseSet *set = &filter->set;
+	int64_t high = (int64_t) (set->low + set->span);
+
+	if (max < set->low || min > high)
+		return false;
+	uint64_t first = (min > set->low ? (uint64_t) min - set->low : 0) / 64;
+	uint64_t last = (max < high ? (uint64_t) max - set->low : set->span) / 64;
+
+	if (set->bits == NULL || last - first > OVERLAP_MAX_WORDS)
+		return true;
+	while (first <= last && set->bits[first] == 0)
+		first++;
+	return first <= last;
+}
+
+int
+runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count, uint16_t *rows)
+{
+	int found = 0;
+
+	if (filter->set.bits != NULL)
+		return selection()->member_rows(&filter->set, keys, count, rows);
+	for (int row = 0; row < count; row++)
+	{
+		uint64_t hash = hash_word(0, keys[row]);
+		uint64_t bits = bloom_bits(hash);
+
+		rows[found] = (uint16_t) row;
+		found += filter->bloom != NULL ? (filter->bloom[hash >> filter->bloom_shift] & bits) == bits
+									   : (uint64_t) keys[row] - filter->set.low <= filter->set.span;
+	}
+	return found;
+}

@@ -1,0 +1,35 @@
+/*
+ * The fusion scan. It skips morsels by their zone maps, filters the others on encoded data where
+ * it can, and only then decodes the surviving rows of the columns that the query needs.
+ */
+#ifndef LASER_EXEC_SCAN_H
+#define LASER_EXEC_SCAN_H
+
+#include "exec/scan_filter.h"
+
+/* For EXPLAIN ANALYZE. */
+typedef struct ScanStats
+{
+	atomic_ullong groups_read;
+	atomic_ullong groups_skipped;
+	atomic_ullong rows_read;
+	atomic_ullong removed_by_filters;
+	atomic_ullong removed_by_joins;
+	atomic_ullong rows_decoded; /* of each column that the scan delivers */
+} ScanStats;
+
+typedef struct ScanSpec
+{
+	MorselSource *source;
+	Shape source_shape; /* the operator's columns, then those that only filters read */
+	ScanFilter *filters;
+	int filter_count;
+	ScanStats *stats;
+} ScanSpec;
+
+Operator *scan_create(OperatorBase base, ScanSpec spec);
+
+/* Instead of running the scan: about what share of its source's rows pass. Negative for no rows. */
+double scan_selectivity(Operator *scan);
+
+#endif

@@ -1,0 +1,65 @@
+/*
+ * The conditions that a scan applies itself, each to a mask of a whole morsel. None of them can
+ * fail, so they run in any order, and on values that no row has.
+ */
+#ifndef LASER_EXEC_SCAN_FILTER_H
+#define LASER_EXEC_SCAN_FILTER_H
+
+#include "exec/morsel.h"
+#include "exec/program.h"
+#include "exec/runtime_filter.h"
+
+/* Where a comparison flips, as far as it has been narrowed down. */
+typedef struct Threshold
+{
+	const Program *program; /* or NULL. Its output 0 flips once as the column's value grows. */
+	ProgramState *state;
+	int scale;
+	__int128 below; /* the largest value known to lie before the flip */
+	__int128 above; /* the smallest known to lie after it */
+} Threshold;
+
+typedef struct ScanFilter
+{
+	Positions columns; /* of the scan; the inputs of the programs */
+
+	/* One of these two. The program's output 0 is a guard. */
+	const Program *program;
+	const RuntimeFilter *keys;
+
+	/* If either has a program, the filter is "at least this and at most that". */
+	Threshold lower;
+	Threshold upper;
+
+	bool any_integer_is_valid; /* the only column's type has no gaps, as an enum has */
+	atomic_ullong *removed;    /* for EXPLAIN */
+} ScanFilter;
+
+/* On the backend's thread: false if no row of the morsel can pass. */
+bool scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, Arena *arena,
+							  PassingRange *range);
+
+/* One lane's use of a filter. */
+typedef struct FilterState
+{
+	const ScanFilter *filter;
+	int index;
+	ProgramState *program;
+	Vector *inputs;
+
+	/* Fading sums, from which the scan orders its filters. */
+	double rows_in;
+	double rows_out;
+	double nanoseconds;
+} FilterState;
+
+FilterState filter_state(const ScanFilter *filter, int index, Arena *arena);
+
+/*
+ * Both clear the bits of the rows that do not pass. The first works on encoded data, and returns
+ * false if it cannot, or if `row_count` rows are cheaper to decode.
+ */
+bool filter_encoded(FilterState *state, MorselReader *reader, uint32_t row_count, uint64_t *mask);
+void filter_decoded(FilterState *state, MorselReader *reader, uint64_t *mask);
+
+#endif

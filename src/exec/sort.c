@@ -1,0 +1,193 @@
+#include "exec/sort.h"
+
+#include "exec/funnel.h"
+
+#define ROWS_PER_LANE 4096
+#define RANKING_MIN_ROWS 1024
+
+/* A lane cuts its rows back to the bound when it has twice as many and this many more. */
+#define TOP_SLACK 256
+
+typedef struct SortLane
+{
+	struct Sort *sort;
+	Lane *lane;
+	Arena *arena;
+	RowStore rows;
+	const char *last_kept; /* a row that does not come before this one cannot be among the first */
+	const Batch *batch;
+} SortLane;
+
+typedef struct Sort
+{
+	Operator op;
+	Operator *source;
+	SortOrder order;
+	uint64_t bound;
+	const int *columns;
+	RowLayout layout;
+	bool on_backend;
+	SortLane lanes[MAX_LANES];
+
+	SortEntry *entries;
+	uint64_t count;
+	atomic_ullong next_batch;
+} Sort;
+
+typedef struct SortCursor
+{
+	Cursor cursor;
+	VectorBuffer *buffers;
+} SortCursor;
+
+static void
+run_comparing(Sort *sort, Action action, void *argument)
+{
+	if (sort->on_backend)
+		on_backend(action, argument);
+	else
+		action(argument);
+}
+
+static void *
+open_lane(Operator *owner, Lane *lane)
+{
+	Sort *sort = (Sort *) owner;
+
+	sort->lanes[lane->number] =
+		(SortLane){.sort = sort, .lane = lane, .arena = &owner->arenas[lane->number]};
+	return &sort->lanes[lane->number];
+}
+
+static void
+cut_back(SortLane *self)
+{
+	const Sort *sort = self->sort;
+	const RowLayout *layout = &sort->layout;
+	Arena old = *self->arena;
+	const SortEntry *entries = sort_rows(&self->rows, layout, sort->order, false, 1, &old);
+
+	*self->arena = (Arena){.pool = old.pool};
+	self->rows = (RowStore){0};
+	for (uint64_t i = 0; i < sort->bound; i++)
+	{
+		char *row = row_store_add(&self->rows, layout, self->arena);
+
+		memcpy(row, entries[i].item, layout->size);
+		for (int column = 0; column < layout->shape.width; column++)
+			value_keep(row_value(layout, row, column), layout->shape.kinds[column], self->arena);
+		self->last_kept = row;
+	}
+	arena_release(&old);
+}
+
+static void
+store_batch(void *argument)
+{
+	SortLane *self = argument;
+	const Sort *sort = self->sort;
+	const Batch *batch = self->batch;
+	uint16_t picks[BATCH_CAPACITY];
+	char *rows[BATCH_CAPACITY];
+	int count = 0;
+
+	for (int row = 0; row < batch->count; row++)
+		if (self->last_kept == NULL || sort_order_compare(sort->order, batch->columns, row,
+														  &sort->layout, self->last_kept) < 0)
+			picks[count++] = (uint16_t) row;
+	row_store_add_many(&self->rows, &sort->layout, self->arena, count, rows);
+	for (int i = 0; i < count; i++)
+		*(uint64_t *) rows[i] = self->lane->morsel;
+	for (int i = 0; i < sort->layout.shape.width; i++)
+		rows_write(&sort->layout, i, &batch->columns[i], picks, rows, count, self->arena);
+	if (self->rows.count > TOP_SLACK && (self->rows.count - TOP_SLACK) / 2 > sort->bound)
+		cut_back(self);
+}
+
+static void
+add_batch(void *state, const Batch *batch)
+{
+	SortLane *self = state;
+
+	self->batch = batch;
+	run_comparing(self->sort, store_batch, self);
+}
+
+static void
+sort_all(void *argument)
+{
+	Sort *sort = argument;
+	RowStore rows = {0};
+
+	for (int i = 0; i < sort->source->lanes; i++)
+		row_store_splice(&rows, &sort->lanes[i].rows);
+	int lanes = sort->on_backend ? 1 : run_lanes(sort->op.run, rows.count / ROWS_PER_LANE);
+
+	sort->count = rows.count < sort->bound ? rows.count : sort->bound;
+	sort->entries = sort_rows(&rows, &sort->layout, sort->order, sort->count >= RANKING_MIN_ROWS,
+							  lanes, &sort->op.arenas[0]);
+}
+
+static void
+finish_sorting(void *argument, int lane)
+{
+	run_comparing(argument, sort_all, argument);
+}
+
+static void
+sort_prepare(Operator *op)
+{
+	Sort *sort = (Sort *) op;
+
+	operator_drain(sort->source, (Sink){op, open_lane, add_batch, NULL});
+	operator_run_job(op, 1, finish_sorting);
+	op->lanes = run_lanes(op->run, sort->count / (8 * (uint64_t) ROWS_PER_LANE));
+}
+
+static void
+sort_open(Cursor *cursor)
+{
+	((SortCursor *) cursor)->buffers = vector_buffers(cursor->op->shape, &cursor->lane->arena);
+}
+
+static const Batch *
+sort_next(Cursor *cursor)
+{
+	Sort *sort = (Sort *) cursor->op;
+	char *rows[BATCH_CAPACITY];
+
+	cursor->lane->morsel = sort->next_batch++;
+	uint64_t first = cursor->lane->morsel * sort->op.run->batch_rows;
+
+	if (first >= sort->count)
+		return NULL;
+	cursor->batch.count = run_batch_size(sort->op.run, sort->count - first);
+	for (int i = 0; i < cursor->batch.count; i++)
+		rows[i] = sort->entries[first + i].item;
+	for (int i = 0; i < sort->op.shape.width; i++)
+		cursor->batch.columns[i] =
+			rows_read(&sort->layout, sort->columns[i], rows, cursor->batch.count,
+					  &((SortCursor *) cursor)->buffers[i]);
+	return &cursor->batch;
+}
+
+static const OperatorMethods sort_methods = {
+	.prepare = sort_prepare,
+	.cursor_size = sizeof(SortCursor),
+	.open = sort_open,
+	.next = sort_next,
+};
+
+Operator *
+sort_create(OperatorBase base, Operator *input, SortOrder order, uint64_t bound, const int *columns)
+{
+	Sort *sort = operator_create(base, &sort_methods, sizeof(Sort));
+
+	sort->on_backend = sort_order_needs_backend(order);
+	sort->source = sort->on_backend ? funnel_create(input) : input;
+	sort->order = order;
+	sort->bound = bound;
+	sort->columns = columns;
+	sort->layout = sort_row_layout(input->shape, order, &base.run->arena);
+	return &sort->op;
+}
