@@ -35,6 +35,9 @@ ProgramState *program_start(const Program *program, Arena *arena);
  */
 const Vector *program_run(ProgramState *state, const Vector *inputs, int count);
 
+/* Gives the pool back what the state took outside its arena. Optional: the pool ends with all. */
+void program_stop(ProgramState *state);
+
 /* Whether every run hands over to the backend's thread. */
 bool program_calls_backend(const Program *program);
 

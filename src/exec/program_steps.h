@@ -43,7 +43,7 @@ typedef enum StepOperation
 	STEP_INT_TO_NUMERIC,
 	STEP_INT_TO_FLOAT, /* rounded to `bits` */
 
-	/* Strict, of any number of registers: `kernel` computes it, and is given `data`. */
+	/* Strict, of any number of registers: `kernel` computes it, given `option` and `data`. */
 	STEP_KERNEL,
 
 	/* SQL's three-valued logic, of two registers. */
@@ -61,7 +61,7 @@ typedef enum StepOperation
 	/* True, and never NULL, where its argument is true and so is its own guard. */
 	STEP_GUARD,
 
-	/* PostgreSQL computes it: `kernel` is called on the backend's thread, also for NULLs. */
+	/* PostgreSQL computes it: `kernel` is called on the backend's thread, and is not strict. */
 	STEP_BACKEND
 } StepOperation;
 
@@ -81,6 +81,7 @@ typedef struct Step
 	bool can_fail;    /* false is a proof: overflow need not be checked */
 	bool is_constant; /* the same in all rows, so computed once, when a row first needs it */
 	bool per_entry;   /* worth remembering for each entry of a dictionary, and safe to */
+	bool is_volatile; /* to be computed exactly once per row */
 	bool is_null;
 
 	int bits;  /* 16, 32 or 64 */
@@ -93,7 +94,13 @@ typedef struct Step
 	int input;
 	Value value;
 	Kernel kernel;
+	int option;
 	const void *data;
+
+	/* Called on the backend's thread, with `fallback_data`, for the rows that were deferred. */
+	Kernel fallback;
+	const void *fallback_data;
+	unsigned collation;
 
 	int buffer; /* registers that are not needed at the same time share one */
 } Step;

@@ -333,21 +333,50 @@ groups_of_finite(Decimal value, char room[DECIMAL_PAYLOAD_ROOM])
 	return groups_of(payload, length);
 }
 
+/* Its length is odd, unlike that of a key made of groups. */
+static ByteString
+key_of_inline(Decimal value)
+{
+	ByteString key = {.inline_length = sizeof(value) + 1};
+
+	value = decimal_trim_inline(value);
+	memcpy(key.inline_bytes, &value, sizeof(value));
+	return key;
+}
+
+static int
+least_scale(const Groups *number)
+{
+	if (number->count == 0)
+		return 0;
+
+	int scale = GROUP_DIGITS * (number->count - number->weight - 1);
+
+	for (int last = read_half(number->groups, number->count - 1); last % 10 == 0; last /= 10)
+		scale--;
+	return scale > 0 ? scale : 0;
+}
+
 ByteString
 decimal_to_key(Decimal value, Arena *arena)
 {
-	char room[DECIMAL_PAYLOAD_ROOM];
-	DecimalClass class = decimal_class(value);
+	if (!decimal_is_boxed(value))
+		return key_of_inline(value);
+	if (box_of(value)->class != DECIMAL_FINITE)
+		return string_make(&(char){(char) box_of(value)->class}, 1);
 
-	if (class != DECIMAL_FINITE)
-		return string_make(&(char){(char) class}, 1);
+	char room[DECIMAL_PAYLOAD_ROOM];
+	Groups number = groups_of_finite(value, room);
+	__int128 digits;
+
+	number.scale = least_scale(&number);
+	if (groups_to_wide(&number, &digits) && fits_inline(digits, number.scale))
+		return key_of_inline(decimal_inline((int64_t) digits, number.scale));
 
 	/* Groups have no leading or trailing zeros, so only the display scale has to go. */
-	Groups number = groups_of_finite(value, room);
 	int32_t head = 2 * number.weight + number.negative;
 	size_t length = sizeof(head) + sizeof(uint16_t) * number.count;
-	char short_key[STRING_INLINE_LENGTH];
-	char *key = length <= sizeof(short_key) ? short_key : arena_alloc(arena, length);
+	char *key = arena_alloc(arena, length);
 
 	memcpy(key, &head, sizeof(head));
 	memcpy(key + sizeof(head), number.groups, length - sizeof(head));

@@ -46,6 +46,18 @@ decimal_inline(int64_t digits, int scale)
 	return (Decimal) ((uint64_t) digits << DECIMAL_TAG_BITS) | scale;
 }
 
+/* An inline value without the zeros that end its fraction. */
+ALWAYS_INLINE Decimal
+decimal_trim_inline(Decimal value)
+{
+	int64_t digits = decimal_digits(value);
+	int scale = decimal_tag(value);
+
+	for (; scale > 0 && digits % 10 == 0; scale--)
+		digits /= 10;
+	return decimal_inline(digits, scale);
+}
+
 /* 10 to the powers 0 to DECIMAL_MAX_SCALE. */
 extern const __int128 decimal_powers[DECIMAL_MAX_SCALE + 1];
 

@@ -22,4 +22,19 @@ typedef struct Ordering
 	int (*compare)(const struct Ordering *ordering, const void *a, const void *b);
 } Ordering;
 
+/* ORDER_BYTES. */
+ALWAYS_INLINE int
+string_compare(const ByteString *a, const ByteString *b)
+{
+	int order = memcmp(a->prefix, b->prefix, sizeof(a->prefix));
+
+	if (order == 0)
+		order = memcmp(string_bytes(a), string_bytes(b),
+					   a->length < b->length ? a->length : b->length);
+	return order != 0 ? order : (a->length > b->length) - (a->length < b->length);
+}
+
+/* Indexed by any method but ORDER_CUSTOM. */
+extern const Ordering plain_orderings[];
+
 #endif

@@ -83,4 +83,10 @@ bool expression_can_fail(Expr *expression);
 /* Whether evaluating `expression` calls PostgreSQL for each row. */
 bool expression_calls_backend(Expr *expression);
 
+/*
+ * exprTypmod(), but for a numeric also what follows from its operations: 1 - x has the scale of x.
+ * A column that carries it makes cheaper keys and arithmetic.
+ */
+int32 expression_typmod(Expr *expression);
+
 #endif

@@ -1,0 +1,211 @@
+/* Calls of functions of dates and times. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "parser/scansup.h"
+#include "pgtime.h"
+#include "utils/builtins.h"
+#include "utils/datetime.h"
+#include "utils/memutils.h"
+
+#include "kernels/functions.h"
+#include "kernels/time_zone.h"
+#include "plan/compile_steps.h"
+
+/* Where a zone changes its clocks, kernels know these years and leave the others to PostgreSQL. */
+#define FIRST_ZONE_YEAR 1900
+#define LAST_ZONE_YEAR 2100
+
+#define UNIX_EPOCH_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
+
+/* PostgreSQL keeps a pg_tz for as long as the process lives, and so is its table kept. */
+typedef struct KnownZone
+{
+	struct KnownZone *next;
+	const pg_tz *source;
+	const TimeZone *zone;
+} KnownZone;
+
+static pg_time_t
+start_of_year(int year)
+{
+	return (pg_time_t) (date2j(year, 1, 1) - UNIX_EPOCH_JDATE) * SECS_PER_DAY;
+}
+
+/* Counts the periods and, unless `periods` is NULL, writes them. */
+static int
+list_periods(const pg_tz *source, ZonePeriod *periods)
+{
+	pg_time_t end = start_of_year(LAST_ZONE_YEAR + 1);
+	pg_time_t time = start_of_year(FIRST_ZONE_YEAR);
+	long offset = 0;
+	int count = 0;
+
+	for (bool is_last = false; !is_last; count++)
+	{
+		pg_time_t next = end;
+		long next_offset;
+		int is_summer;
+
+		is_last = time >= end;
+		pg_next_dst_boundary(&time, &offset, &is_summer, &next, &next_offset, &is_summer, source);
+		if (periods != NULL)
+			periods[count] =
+				(ZonePeriod){(time - UNIX_EPOCH_SECONDS) * USECS_PER_SEC, offset * USECS_PER_SEC};
+		time = next;
+	}
+	return count;
+}
+
+static const TimeZone *
+zone_of(const pg_tz *source)
+{
+	static KnownZone *known;
+
+	for (const KnownZone *entry = known; entry != NULL; entry = entry->next)
+		if (entry->source == source)
+			return entry->zone;
+
+	int count = list_periods(source, NULL);
+	TimeZone *zone =
+		MemoryContextAlloc(TopMemoryContext, sizeof(TimeZone) + sizeof(ZonePeriod) * count);
+	KnownZone *entry = MemoryContextAlloc(TopMemoryContext, sizeof(KnownZone));
+
+	zone->period_count = list_periods(source, zone->periods);
+	*entry = (KnownZone){known, source, zone};
+	known = entry;
+	return zone;
+}
+
+/* The planner has already computed now() - interval '1 day' and the like, for its estimates. */
+static int
+emit_calendar_call(const Call *call, Step step, const pg_tz *zone)
+{
+	bool is_settled = !call->builder->has_parameter;
+
+	for (int i = 0; i < call->argument_count; i++)
+		is_settled &= call->builder->steps[call->registers[i]].is_constant;
+	step.can_fail &= !is_settled;
+	step.data = zone != NULL ? zone_of(zone) : NULL;
+	return emit_call(call, step);
+}
+
+int
+lower_calendar(const Call *call)
+{
+	return emit_calendar_call(call, kernel_step(call), NULL);
+}
+
+int
+lower_zoned(const Call *call)
+{
+	return emit_calendar_call(call, kernel_step(call), session_timezone);
+}
+
+/* The first argument in lower case, or NULL if it is no constant. */
+static char *
+keyword_of(const Call *call)
+{
+	const Step *constant = constant_argument(call, 0);
+
+	if (constant == NULL || constant->value.string.length >= NAMEDATALEN)
+		return NULL;
+	return downcase_identifier(string_bytes(&constant->value.string),
+							   (int) constant->value.string.length, false, false);
+}
+
+/* An abbreviation goes before a zone of the same name, and may change its meaning with time. */
+int
+lower_named_zone(const Call *call)
+{
+	char *name = keyword_of(call);
+	const pg_tz *zone;
+
+	if (name == NULL || (strchr(name, '/') == NULL && strcmp(name, "utc") != 0) ||
+		(zone = pg_tzset(name)) == NULL)
+		return NO_REGISTER;
+	return emit_calendar_call(call, kernel_step(call), zone);
+}
+
+typedef struct FieldName
+{
+	int token;
+	TimeField field;
+	int64 size; /* no value of a date's or a timestamp's field has greater digits */
+} FieldName;
+
+static const FieldName field_names[] = {{DTK_MICROSEC, FIELD_MICROSECOND, 59999999},
+										{DTK_MILLISEC, FIELD_MILLISECOND, 59999999},
+										{DTK_SECOND, FIELD_SECOND, 59999999},
+										{DTK_MINUTE, FIELD_MINUTE, 59},
+										{DTK_HOUR, FIELD_HOUR, 23},
+										{DTK_DAY, FIELD_DAY, 31},
+										{DTK_WEEK, FIELD_WEEK, 53},
+										{DTK_MONTH, FIELD_MONTH, 12},
+										{DTK_QUARTER, FIELD_QUARTER, 4},
+										{DTK_YEAR, FIELD_YEAR, JULIAN_MAXYEAR},
+										{DTK_DECADE, FIELD_DECADE, JULIAN_MAXYEAR},
+										{DTK_CENTURY, FIELD_CENTURY, JULIAN_MAXYEAR},
+										{DTK_DOW, FIELD_DAY_OF_WEEK, 6},
+										{DTK_ISODOW, FIELD_ISO_DAY_OF_WEEK, 7},
+										{DTK_DOY, FIELD_DAY_OF_YEAR, 366},
+										{DTK_ISOYEAR, FIELD_ISO_YEAR, JULIAN_MAXYEAR},
+										{DTK_EPOCH, FIELD_EPOCH, INT64_MAX}};
+
+static const FieldName *
+field_of(const Call *call)
+{
+	char *name = keyword_of(call);
+	int token = 0;
+	int type = name != NULL ? DecodeUnits(0, name, &token) : UNKNOWN_FIELD;
+
+	if (name != NULL && type == UNKNOWN_FIELD)
+		type = DecodeSpecial(0, name, &token);
+	for (size_t i = 0; i < lengthof(field_names); i++)
+		if (field_names[i].token == token && type == (token == DTK_EPOCH ? RESERV : UNITS))
+			return &field_names[i];
+	return NULL;
+}
+
+static bool
+kernel_takes_field(Kernel kernel, TimeField field)
+{
+	if (kernel == date_field)
+		return field >= FIELD_DAY;
+	if (kernel == timestamp_truncate)
+		return field <= FIELD_CENTURY;
+	if (kernel == interval_field)
+		return field == FIELD_DAY || field == FIELD_HOUR || field == FIELD_EPOCH;
+	return true;
+}
+
+static int
+emit_field_call(const Call *call, const pg_tz *zone)
+{
+	const FieldName *name = field_of(call);
+	Step step = kernel_step(call);
+
+	if (name == NULL || !kernel_takes_field(step.kernel, name->field))
+		return NO_REGISTER;
+	step.option = name->field;
+	if (step.kind == VALUE_NUMERIC)
+		step.scale = step.kernel == date_field ? 0 : time_field_scale(name->field);
+	if (step.kind == VALUE_NUMERIC && step.kernel != interval_field && name->size != INT64_MAX)
+	{
+		step.minimum = -name->size;
+		step.maximum = name->size;
+	}
+	return emit_calendar_call(call, step, zone);
+}
+
+int
+lower_field(const Call *call)
+{
+	return emit_field_call(call, NULL);
+}
+
+int
+lower_zoned_field(const Call *call)
+{
+	return emit_field_call(call, session_timezone);
+}
