@@ -40,3 +40,6 @@ CREATE VIEW laser.progress AS SELECT * FROM laser.running_queries();
 GRANT SELECT ON laser.engines, laser.stat_engine, laser.progress TO PUBLIC;
 
 -- laser_call finds each of the following by its name, in the table in src/bridge/engine.c.
+
+CREATE FUNCTION laser.native_functions() RETURNS regprocedure[]
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';

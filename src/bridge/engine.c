@@ -5,6 +5,7 @@
 
 #include "bridge/engine.h"
 #include "bridge/routing.h"
+#include "plan/native_functions.h"
 #include "runtime/crew.h"
 #include "storage/access_method.h"
 
@@ -51,6 +52,7 @@ before_end(QueryDesc *query)
 }
 
 static const SqlFunction functions[] = {
+	{"native_functions", list_native_functions},
 	{0},
 };
 

@@ -48,8 +48,8 @@ memo_for(ProgramState *state, int number, const Vector *source)
 	{
 		memo->capacity = size > 2 * memo->capacity ? size : 2 * memo->capacity;
 		memo->states = arena_alloc(state->arena, memo->capacity);
-		memo->values = arena_alloc(state->arena, memo->capacity *
-													 value_width(state->program->steps[number].kind));
+		memo->values = arena_alloc(
+			state->arena, memo->capacity * value_width(state->program->steps[number].kind));
 	}
 	memset(memo->states, ENTRY_UNKNOWN, size);
 	arena_reset(&memo->arena);
@@ -175,7 +175,8 @@ step_run_per_entry(ProgramState *state, int number, int varying, KernelCall *cal
 	if (memo->has_null_result)
 	{
 		for (int i = 0; i < call->count; i++)
-			call->null_room[i] = (nulls != NULL && nulls[i]) || memo->states[codes[i]] == ENTRY_NULL;
+			call->null_room[i] =
+				(nulls != NULL && nulls[i]) || memo->states[codes[i]] == ENTRY_NULL;
 		nulls = call->null_room;
 	}
 	state->registers[number].vector =

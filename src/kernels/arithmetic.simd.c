@@ -361,9 +361,9 @@ compute_decimals(KernelCall *call)
 {
 	Decimal *result = call->result;
 
-	if (call->option == DECIMAL_MULTIPLY ? multiply_uniform_decimals(call)
-										 : call->option < DECIMAL_MULTIPLY &&
-											   add_uniform_decimals(call))
+	if (call->option == DECIMAL_MULTIPLY
+			? multiply_uniform_decimals(call)
+			: call->option < DECIMAL_MULTIPLY && add_uniform_decimals(call))
 		return;
 	for_each_row (row, call)
 		if (!decimal_try_compute(call->option, word_at(call, 0, row), word_at(call, 1, row),

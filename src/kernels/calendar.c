@@ -14,7 +14,7 @@
 #define HOUR (60 * MINUTE)
 #define DAY MICROSECONDS_PER_DAY
 
-#define FIRST_DAY (-730112)  /* 0001-01-08, so that its ISO week lies in the year 1 too */
+#define FIRST_DAY (-730112) /* 0001-01-08, so that its ISO week lies in the year 1 too */
 #define LAST_DAY 36000000
 #define UNIX_EPOCH_DAYS 10957
 
@@ -265,11 +265,11 @@ ROW_KERNEL(interval_field, Decimal)
 		return false;
 
 	/* For the epoch a year has 365.25 days, and any other month 30. */
-	int64_t digits = call->option == FIELD_DAY    ? period.days
-					 : call->option == FIELD_HOUR ? period.time / HOUR
-												  : period.months / 12 * (DAY * 1461 / 4) +
-														(period.months % 12 * 30 + period.days) * DAY +
-														period.time;
+	int64_t digits = call->option == FIELD_DAY ? period.days
+					 : call->option == FIELD_HOUR
+						 ? period.time / HOUR
+						 : period.months / 12 * (DAY * 1461 / 4) +
+							   (period.months % 12 * 30 + period.days) * DAY + period.time;
 
 	*result = decimal_inline(digits, time_field_scale(call->option));
 	return llabs(digits) <= DECIMAL_MAX_DIGITS;

@@ -29,8 +29,8 @@ string_compare(const ByteString *a, const ByteString *b)
 	int order = memcmp(a->prefix, b->prefix, sizeof(a->prefix));
 
 	if (order == 0)
-		order = memcmp(string_bytes(a), string_bytes(b),
-					   a->length < b->length ? a->length : b->length);
+		order =
+			memcmp(string_bytes(a), string_bytes(b), a->length < b->length ? a->length : b->length);
 	return order != 0 ? order : (a->length > b->length) - (a->length < b->length);
 }
 

@@ -297,7 +297,8 @@ program_backend_calls(const Program *program)
 
 	for (int i = 0; i < program->step_count; i++)
 		if (program->steps[i].operation == STEP_BACKEND && !program->steps[i].is_constant)
-			names = list_concat_unique(names, ((const BackendWork *) program->steps[i].data)->names);
+			names =
+				list_concat_unique(names, ((const BackendWork *) program->steps[i].data)->names);
 
 	ListCell *cell;
 

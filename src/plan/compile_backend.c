@@ -297,7 +297,8 @@ call_for_deferred_rows(KernelCall *call, MemoryContext per_row)
 		CHECK_FOR_INTERRUPTS();
 		InitFunctionCallInfoData(*arguments, &function, count, fallback->collation, NULL, NULL);
 		for (int i = 0; i < count; i++)
-			arguments->args[i].isnull = read_operand(call, i, row, types[i], &arguments->args[i].value);
+			arguments->args[i].isnull =
+				read_operand(call, i, row, types[i], &arguments->args[i].value);
 
 		Datum datum = FunctionCallInvoke(arguments);
 

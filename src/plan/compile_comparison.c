@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "bridge/datum.h"
 #include "kernels/decimal.h"
@@ -89,19 +90,19 @@ keying_for(const NativeFunction *equality, ValueKind kind, Oid collation, int32 
 	}
 }
 
-/* Makes *text an equal value of char(n), or else one that is longer than all of those. */
+/* Makes *value an equal value of char(n), or else one that is longer than all of those. */
 static bool
-pad_to_typmod(Datum *text, int32 typmod)
+pad_to_typmod(Datum *value, int32 typmod)
 {
 	if (typmod < VARHDRSZ || typmod > WIDEST_PADDING)
 		return false;
 
-	char *bytes = TextDatumGetCString(*text);
+	char *bytes = TextDatumGetCString(*value);
 	int length = bpchartruelen(bytes, (int) strlen(bytes));
 	int missing = typmod - VARHDRSZ - pg_mbstrlen_with_len(bytes, length);
 
 	bytes[length] = '\0';
-	*text = CStringGetTextDatum(psprintf("%s%*s", bytes, Max(missing, 0), ""));
+	*value = CStringGetTextDatum(psprintf("%s%*s", bytes, Max(missing, 0), ""));
 	return true;
 }
 
@@ -155,8 +156,8 @@ lower_comparison(const Call *call)
 		return order_text(call);
 	if (compared != AS_THEY_ARE &&
 		!keying_for(call->function, builder->steps[sides[0]].kind, call->collation,
-					exprTypmod((Node *) call->arguments[0]), exprTypmod((Node *) call->arguments[1]),
-					&keying))
+					exprTypmod((Node *) call->arguments[0]),
+					exprTypmod((Node *) call->arguments[1]), &keying))
 		return NO_REGISTER;
 	for (int side = 1; side >= 0 && (keying.sides[0] || keying.sides[1]); side--)
 	{
@@ -282,11 +283,12 @@ compare_with_each(ProgramBuilder *builder, const ScalarArrayOpExpr *comparison, 
 	ListCell *cell;
 
 	foreach (cell, items)
-		tests = lappend(tests, makeFuncExpr(comparison->opfuncid, BOOLOID,
-											list_make2(leaf, IsA(lfirst(cell), Const)
-																 ? lfirst(cell)
-																 : compile_to_leaf(builder, lfirst(cell))),
-											InvalidOid, comparison->inputcollid, COERCE_EXPLICIT_CALL));
+		tests = lappend(tests,
+						makeFuncExpr(comparison->opfuncid, BOOLOID,
+									 list_make2(leaf, IsA(lfirst(cell), Const)
+														  ? lfirst(cell)
+														  : compile_to_leaf(builder, lfirst(cell))),
+									 InvalidOid, comparison->inputcollid, COERCE_EXPLICIT_CALL));
 	return compile_expression(builder,
 							  makeBoolExpr(comparison->useOr ? OR_EXPR : AND_EXPR, tests, -1));
 }

@@ -104,19 +104,19 @@ compile_call(ProgramBuilder *builder, Oid oid, Oid type, Oid collation, List *ar
 		return result;
 	for (int i = 0; i < call.argument_count; i++)
 		leaves = lappend(leaves, call.arguments[i]);
-	return compile_on_backend(builder,
-							  (Expr *) makeFuncExpr(oid, type, leaves,
-													type_is_collatable(type) ? collation : InvalidOid,
-													collation, COERCE_EXPLICIT_CALL),
-							  false);
+	return compile_on_backend(
+		builder,
+		(Expr *) makeFuncExpr(oid, type, leaves, type_is_collatable(type) ? collation : InvalidOid,
+							  collation, COERCE_EXPLICIT_CALL),
+		false);
 }
 
 static int
 compile_operator(ProgramBuilder *builder, OpExpr *operator)
 {
 	set_opfuncid(operator);
-	return compile_call(builder, operator->opfuncid, operator->opresulttype, operator->inputcollid,
-						operator->args);
+	return compile_call(
+		builder, operator->opfuncid, operator->opresulttype, operator->inputcollid, operator->args);
 }
 
 /* An argument is evaluated only where those before it have not decided the result. */
@@ -277,8 +277,9 @@ static int
 compare_registers(ProgramBuilder *builder, Oid function, Oid collation, int a, int b,
 				  List *expressions)
 {
-	return compile_call(builder, function, BOOLOID, collation,
-						list_make2(leaf_for(a, linitial(expressions)), leaf_for(b, lsecond(expressions))));
+	return compile_call(
+		builder, function, BOOLOID, collation,
+		list_make2(leaf_for(a, linitial(expressions)), leaf_for(b, lsecond(expressions))));
 }
 
 /* NULLIF and IS DISTINCT FROM. Both rely on a native function's being strict. */
@@ -295,7 +296,8 @@ compile_around_equality(ProgramBuilder *builder, OpExpr *operator)
 		compare_registers(builder, operator->opfuncid, operator->inputcollid, a, b, operator->args);
 
 	if (IsA(operator, NullIfExpr))
-		return emit_select(builder, equal, emit_constant(builder, operator->opresulttype, 0, true), a);
+		return emit_select(builder, equal, emit_constant(builder, operator->opresulttype, 0, true),
+						   a);
 
 	int a_is_null = emit_boolean(builder, STEP_IS_NULL, ARGUMENTS(a));
 	int b_is_null = emit_boolean(builder, STEP_IS_NULL, ARGUMENTS(b));
@@ -326,8 +328,8 @@ compile_extreme(ProgramBuilder *builder, const MinMaxExpr *expression)
 									 list_make2(any, any));
 		int is_null = emit_boolean(builder, STEP_IS_NULL, ARGUMENTS(result));
 
-		result = emit_select(builder, emit_boolean(builder, STEP_OR, ARGUMENTS(is_null, wins)), next,
-							 result);
+		result = emit_select(builder, emit_boolean(builder, STEP_OR, ARGUMENTS(is_null, wins)),
+							 next, result);
 	}
 	return result;
 }
@@ -336,7 +338,8 @@ compile_extreme(ProgramBuilder *builder, const MinMaxExpr *expression)
 static int
 compile_relabel(ProgramBuilder *builder, const RelabelType *relabel)
 {
-	if (value_type_of(relabel->resulttype).kind != value_type_of(exprType((Node *) relabel->arg)).kind)
+	if (value_type_of(relabel->resulttype).kind !=
+		value_type_of(exprType((Node *) relabel->arg)).kind)
 		return NO_REGISTER;
 	return compile_expression(builder, relabel->arg);
 }
@@ -349,7 +352,8 @@ compile_cast_by_text(ProgramBuilder *builder, const CoerceViaIO *cast)
 	if ((source != INT2OID && source != INT4OID && source != INT8OID) ||
 		(cast->resulttype != TEXTOID && cast->resulttype != VARCHAROID))
 		return NO_REGISTER;
-	return emit_conversion(builder, text_of_int, VALUE_BYTES, compile_expression(builder, cast->arg));
+	return emit_conversion(builder, text_of_int, VALUE_BYTES,
+						   compile_expression(builder, cast->arg));
 }
 
 /* Returns NO_REGISTER before it has compiled any argument, or not at all. */
@@ -386,9 +390,10 @@ compile_natively(ProgramBuilder *builder, Expr *node)
 		case T_BooleanTest:
 			return compile_boolean_test(builder, (BooleanTest *) node);
 		case T_NullTest:
-			return test->argisrow ? NO_REGISTER
-								  : emit_test(builder, STEP_IS_NULL, test->nulltesttype == IS_NOT_NULL,
-											  compile_expression(builder, test->arg));
+			return test->argisrow
+					   ? NO_REGISTER
+					   : emit_test(builder, STEP_IS_NULL, test->nulltesttype == IS_NOT_NULL,
+								   compile_expression(builder, test->arg));
 		case T_CaseExpr:
 			return compile_case(builder, (CaseExpr *) node);
 		case T_CoalesceExpr:

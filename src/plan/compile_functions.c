@@ -42,7 +42,10 @@ lower_kernel(const Call *call)
 	return emit_call(call, kernel_step(call));
 }
 
-#define ROW(function, ...) {.oid = (function), .lower = __VA_ARGS__}
+#define ROW(function, ...)                                                                         \
+	{                                                                                              \
+		.oid = (function), .lower = __VA_ARGS__                                                    \
+	}
 #define FAILS .can_fail = true
 #define KERNEL(function, ...) ROW(function, lower_kernel, .kernel = __VA_ARGS__)
 #define TEXT(function, ...) ROW(function, lower_text, .kernel = __VA_ARGS__)

@@ -74,7 +74,8 @@ describe_int_result(Step *step, const Step *a, const Step *b)
 	if (step->operation >= STEP_DIVIDE && range_holds(range_of(b), 0))
 		step->can_fail = true;
 	else
-		step->can_fail = !narrow_to(step, range_of_result(step->operation, range_of(a), range_of(b)));
+		step->can_fail =
+			!narrow_to(step, range_of_result(step->operation, range_of(a), range_of(b)));
 }
 
 /* The digits of a bounded numeric at a greater scale. False if that passes 64 bits. */

@@ -13,7 +13,8 @@
 #include "kernels/functions.h"
 #include "plan/compile_steps.h"
 
-/* PostgreSQL keeps a locale for as long as the process lives, and so is what we learn of it kept. */
+/* PostgreSQL keeps a locale for as long as the process lives, and so is what we learn of it kept.
+ */
 typedef struct KnownLocale
 {
 	struct KnownLocale *next;
@@ -90,8 +91,8 @@ host_ordering(Oid sort_operator, Oid type, Oid collation, bool *descending)
 {
 	HostedOrdering *hosted = palloc0(sizeof(HostedOrdering));
 
-	hosted->ordering = (Ordering){
-		.method = ORDER_CUSTOM, .needs_backend = true, .compare = compare_on_backend};
+	hosted->ordering =
+		(Ordering){.method = ORDER_CUSTOM, .needs_backend = true, .compare = compare_on_backend};
 	hosted->type = value_type_of(type);
 	hosted->support.ssup_cxt = CurrentMemoryContext;
 	hosted->support.ssup_collation = collation;

@@ -77,7 +77,8 @@ emit_case_change(const Call *call, int text, bool to_upper)
 	Step step = step_of_type(STEP_KERNEL, TEXTOID, -1);
 
 	step.kernel = text_case;
-	step.option = (to_upper ? TEXT_UPPER : 0) | (lc_ctype_is_c(call->collation) ? TEXT_ASCII_CASE : 0);
+	step.option =
+		(to_upper ? TEXT_UPPER : 0) | (lc_ctype_is_c(call->collation) ? TEXT_ASCII_CASE : 0);
 	step_set_fallback(&step, to_upper ? F_UPPER_TEXT : F_LOWER_TEXT, call->collation);
 	return emit(call->builder, step, ARGUMENTS(text));
 }
@@ -115,5 +116,6 @@ lower_like(const Call *call)
 
 	int result = emit(call->builder, step, ARGUMENTS(text, pattern));
 
-	return option & LIKE_NEGATED ? emit_boolean(call->builder, STEP_NOT, ARGUMENTS(result)) : result;
+	return option & LIKE_NEGATED ? emit_boolean(call->builder, STEP_NOT, ARGUMENTS(result))
+								 : result;
 }
