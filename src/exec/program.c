@@ -1,4 +1,5 @@
 /* The interpreter: each step is one loop over the batch. */
+#include "exec/batch.h"
 #include "exec/program_state.h"
 #include "kernels/decimal.h"
 #include "kernels/operators.h"
@@ -59,19 +60,6 @@ buffer_of(ProgramState *state, const Step *step)
 
 	buffer_reserve(buffer, step->kind, step->is_constant ? 1 : state->count, state->arena);
 	return buffer;
-}
-
-size_t
-value_keep(ValueKind kind, void *value, Arena *arena)
-{
-	ByteString *string = value;
-
-	if (kind == VALUE_NUMERIC)
-		*(Decimal *) value = decimal_copy_box(*(Decimal *) value, arena);
-	if (kind != VALUE_BYTES || string->length <= STRING_INLINE_LENGTH)
-		return 0;
-	string->pointer = arena_copy(arena, string->pointer, string->length);
-	return string->length;
 }
 
 #define FILL(Type, result, count, source)                                                          \
@@ -259,7 +247,7 @@ set_constant(ProgramState *state, const Step *step, const KernelCall *call, Regi
 		return;
 	memcpy(&result->constant, call->result, value_width(step->kind));
 	if (result->is_known)
-		value_keep(step->kind, &result->constant, state->arena);
+		value_keep(&result->constant, step->kind, state->arena);
 	result->vector = (Vector){.values = &result->constant};
 }
 

@@ -2,6 +2,7 @@
  * A step over a dictionary vector, computed once per entry. An entry is computed only when a
  * wanted row has it, so a function that can fail sees no value that it would not see row by row.
  */
+#include "exec/batch.h"
 #include "exec/program_state.h"
 
 /* When the remembered strings pass this size they are forgotten. */
@@ -125,7 +126,7 @@ remember(Memo *memo, ValueKind kind, const KernelCall *call, const uint16_t *ent
 		copy_value(kind, memo->values, entries[i], call->result, i);
 		if (kind >= VALUE_NUMERIC)
 			memo->bytes +=
-				value_keep(kind, memo->values + value_width(kind) * entries[i], &memo->arena);
+				value_keep(memo->values + value_width(kind) * entries[i], kind, &memo->arena);
 	}
 }
 

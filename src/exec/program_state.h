@@ -49,9 +49,6 @@ void buffer_reserve(Buffer *buffer, ValueKind kind, int count, Arena *arena);
  */
 void step_invoke(const Program *program, const Step *step, KernelCall *call);
 
-/* Copies what `value` points to into `arena`, and returns about how much that was. */
-size_t value_keep(ValueKind kind, void *value, Arena *arena);
-
 /*
  * Computes a per_entry step whose argument number `varying` is a dictionary vector, for those
  * entries that wanted rows have and earlier batches did not. The result is a dictionary vector.
