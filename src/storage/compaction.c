@@ -1,0 +1,208 @@
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "executor/executor.h"
+
+#include "codec/chunk.h"
+#include "storage/group_builder.h"
+#include "storage/group_reader.h"
+#include "storage/metapage.h"
+#include "storage/row_page.h"
+#include "storage/slot.h"
+#include "storage/vacuum.h"
+
+/* A sealed group is rewritten for its own sake when one row in this many is dead. */
+#define DEAD_SHARE 8
+
+/* Bounds the row blocks that a backward scan or a sample goes through for one group. */
+#define MAX_GROUP_SPAN ((RowNumber) 1 << 26)
+
+/* Consecutive groups on their way to becoming one. */
+typedef struct Merge
+{
+	Vacuum *vacuum;
+	TupleTableSlot *slot;
+	const RowGroup *first; /* NULL between merges */
+	RowNumber end;
+	uint32 row_count;      /* at most */
+	GroupBuilder *builder; /* NULL while `first` is alone and good as it is */
+} Merge;
+
+static void
+copy_kept_rows(Merge *merge, const RowGroup *group)
+{
+	Relation relation = merge->vacuum->relation;
+	RowRange range;
+	Row row;
+
+	if (merge->builder == NULL)
+		merge->builder = builder_create(RelationGetDescr(relation), group_first(group));
+	for (RowNumber block = group_next_block(relation, group, 0); block < group->end;
+		 block = group_next_block(relation, group, block + ROWS_PER_BLOCK))
+	{
+		vacuum_delay_point();
+		row_range_load(&range, relation, group, block, block + ROWS_PER_BLOCK);
+		for (RowNumber number = block; number < block + ROWS_PER_BLOCK; number++)
+		{
+			if (!row_range_get(&range, number, &row) || vacuum_can_remove(merge->vacuum, &row))
+				continue;
+			slot_store_row(merge->slot, relation, &row);
+			builder_add(merge->builder, number, merge->slot);
+		}
+		row_range_release(&range);
+	}
+	group_reader_forget(relation, group);
+}
+
+static void
+finish_merge(Merge *merge)
+{
+	if (merge->builder != NULL)
+	{
+		builder_seal(merge->builder, merge->vacuum->relation, merge->end,
+					 (Stamp){.xid = FrozenTransactionId});
+		builder_destroy(merge->builder);
+		merge->vacuum->sealed_groups++;
+	}
+	*merge = (Merge){.vacuum = merge->vacuum, .slot = merge->slot};
+}
+
+static bool
+has_room(const Merge *merge, const RowGroup *group, uint32 row_count)
+{
+	return merge->row_count + row_count <= CHUNK_MAX_ROWS &&
+		   group->end - group_first(merge->first) <= MAX_GROUP_SPAN &&
+		   (merge->builder == NULL || !builder_is_full(merge->builder));
+}
+
+static void
+add_to_merge(Merge *merge, const RowGroup *group, uint32 row_count, bool needs_rewrite)
+{
+	if (merge->first != NULL && !has_room(merge, group, row_count))
+		finish_merge(merge);
+	if (merge->first != NULL && merge->builder == NULL)
+		copy_kept_rows(merge, merge->first);
+	if (merge->first != NULL || needs_rewrite)
+		copy_kept_rows(merge, group);
+	if (merge->first == NULL)
+		merge->first = group;
+	merge->end = group->end;
+	merge->row_count = merge->builder == NULL ? row_count : builder_row_count(merge->builder);
+}
+
+/* Replaces the stamp of a transaction that nobody needs to ask about. False if it is not one. */
+static bool
+settle_stamp(const Vacuum *vacuum, Stamp *stamp)
+{
+	if (vacuum_all_see(vacuum, stamp->xid))
+		*stamp = (Stamp){.xid = FrozenTransactionId};
+	else if (xact_state(stamp->xid) == XACT_ABORTED)
+		*stamp = (Stamp){.xid = InvalidTransactionId};
+	return !TransactionIdIsNormal(stamp->xid);
+}
+
+/* Settles what stamps it can. If that is all of them, closes the page and returns true. */
+static bool
+settle_row_page(const Vacuum *vacuum, const RowGroup *group)
+{
+	Buffer buffer = row_page_read(vacuum->relation, group, BUFFER_LOCK_EXCLUSIVE);
+	const RowPage *page = page_of(buffer);
+	uint32 closed = true;
+	PageEdit edit;
+
+	edit_begin(&edit, vacuum->relation);
+	for (uint32 i = 0; i < page->count; i++)
+	{
+		Stamp stamp = row_page_stamp(page, i);
+
+		if (!TransactionIdIsNormal(stamp.xid))
+			continue;
+		if (settle_stamp(vacuum, &stamp))
+			row_page_edit_stamp(&edit, buffer, i, stamp);
+		else
+			closed = false;
+	}
+	if (closed && !page->closed)
+		edit_write(&edit, buffer, &page->closed, &closed, sizeof(closed));
+	if (edit.count > 0)
+		edit_commit(&edit);
+	UnlockReleaseBuffer(buffer);
+	if (closed)
+		row_page_retire(vacuum->relation, group);
+	return closed;
+}
+
+/* Rows may have come since the survey, though only ones that aborted or were frozen at once. */
+static uint32
+count_kept_rows(const Vacuum *vacuum, const RowGroup *group)
+{
+	uint32 count = 0;
+	RowRange range;
+	Row row;
+
+	row_range_load(&range, vacuum->relation, group, group_first(group), group->end);
+	for (RowNumber number = group_first(group); number < group->end; number++)
+		count += row_range_get(&range, number, &row) && !vacuum_can_remove(vacuum, &row);
+	row_range_release(&range);
+	return count;
+}
+
+/*
+ * Returns whether no snapshot sees the group's rows differently from another, deletions aside.
+ * If so, `kept` is set to how many of them must stay.
+ */
+static bool
+settle_group(const Vacuum *vacuum, RowGroup *group, uint32 *kept)
+{
+	if (group->kind == GROUP_ROWS)
+	{
+		if (!settle_row_page(vacuum, group))
+			return false;
+		*kept = count_kept_rows(vacuum, group);
+		return true;
+	}
+	TransactionId writer = group->stamp.xid;
+
+	if (!settle_stamp(vacuum, &group->stamp))
+		return false;
+	if (!TransactionIdIsValid(group->stamp.xid))
+		*kept = 0;
+	else if (group->kind == GROUP_RESERVED)
+		report_damage(vacuum->relation, DIRECTORY_ROOT, "committed rows were never written");
+	else if (writer != group->stamp.xid && *kept > 0)
+		directory_put(vacuum->relation, group);
+	return true;
+}
+
+static void
+compact_group(Merge *merge, RowGroup *group, uint32 kept)
+{
+	if (!settle_group(merge->vacuum, group, &kept))
+	{
+		finish_merge(merge);
+		return;
+	}
+	bool needs_rewrite =
+		group->kind == GROUP_ROWS || (group->row_count - kept) * DEAD_SHARE >= group->row_count;
+
+	if (kept == 0)
+		directory_delete(merge->vacuum->relation, group);
+	else if (needs_rewrite || (kept <= CHUNK_MAX_ROWS / 2 && group->raw_size < COLUMN_RAW_SIZE / 2))
+		add_to_merge(merge, group, kept, needs_rewrite);
+	else
+		finish_merge(merge);
+}
+
+void
+compact_groups(Vacuum *vacuum)
+{
+	Merge merge = {.vacuum = vacuum, .slot = table_slot_create(vacuum->relation, NULL)};
+
+	for (int i = 0; i < vacuum->list.count; i++)
+	{
+		vacuum_delay_point();
+		compact_group(&merge, &vacuum->list.groups[i], vacuum->kept_rows[i]);
+	}
+	finish_merge(&merge);
+	ExecDropSingleTupleTableSlot(merge.slot);
+}

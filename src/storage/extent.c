@@ -1,0 +1,84 @@
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+#include "miscadmin.h"
+
+#include "storage/extent.h"
+#include "storage/metapage.h"
+
+void
+extent_write(Relation relation, RowGroup *group, const ByteRange *parts, int part_count)
+{
+	uint64 total = 0;
+	size_t consumed = 0; /* of the current part */
+	PageImage image;
+
+	for (int i = 0; i < part_count; i++)
+		total += parts[i].size;
+	group->page_count = (total + PAGE_PAYLOAD - 1) / PAGE_PAYLOAD;
+	group->block = table_allocate(relation, group->page_count);
+	group->owner = pg_prng_uint32(&pg_global_prng_state);
+	for (uint32 page = 0; page < group->page_count; page++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		page_image_init(&image, PAGE_COLUMNS, group->owner);
+		for (size_t filled = sizeof(PageHead); filled < BLCKSZ && total > 0;)
+		{
+			for (; consumed == parts->size; parts++)
+				consumed = 0;
+			size_t size = Min(parts->size - consumed, BLCKSZ - filled);
+
+			memcpy(image.bytes + filled, (const char *) parts->bytes + consumed, size);
+			filled += size;
+			consumed += size;
+			total -= size;
+		}
+		page_write(relation, group->block + page, &image);
+	}
+}
+
+void
+extent_move(Relation relation, RowGroup *group, BlockNumber target)
+{
+	for (uint32 page = 0; page < group->page_count; page++)
+	{
+		Buffer source = page_read(relation, group->block + page, PAGE_COLUMNS, group->owner,
+								  BUFFER_LOCK_UNLOCK);
+
+		CHECK_FOR_INTERRUPTS();
+		page_verify(relation, source);
+		page_write(relation, target + page, page_of(source));
+		ReleaseBuffer(source);
+	}
+	group->block = target;
+}
+
+Buffer
+extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size, ByteRange *piece)
+{
+	size_t skipped = offset % PAGE_PAYLOAD;
+
+	if (offset / PAGE_PAYLOAD >= group->page_count)
+		report_damage(relation, group->block, "a chunk lies outside its row group");
+	Buffer buffer = page_read(relation, group->block + offset / PAGE_PAYLOAD, PAGE_COLUMNS,
+							  group->owner, BUFFER_LOCK_UNLOCK);
+
+	piece->bytes = BufferGetPage(buffer) + sizeof(PageHead) + skipped;
+	piece->size = Min(size, PAGE_PAYLOAD - skipped);
+	return buffer;
+}
+
+void
+extent_read(Relation relation, const RowGroup *group, uint64 offset, size_t size, void *destination)
+{
+	for (size_t done = 0; done < size;)
+	{
+		ByteRange piece;
+		Buffer buffer = extent_pin(relation, group, offset + done, size - done, &piece);
+
+		memcpy((char *) destination + done, piece.bytes, piece.size);
+		ReleaseBuffer(buffer);
+		done += piece.size;
+		CHECK_FOR_INTERRUPTS();
+	}
+}

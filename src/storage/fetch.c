@@ -1,0 +1,159 @@
+/* Row numbers are never used twice, so an index entry whose row is gone is simply dead. */
+#include "postgres.h"
+
+#include "storage/fetch.h"
+#include "storage/metapage.h"
+#include "storage/scan.h"
+#include "storage/slot.h"
+
+IndexFetchTableData *
+index_fetch_begin(Relation relation)
+{
+	IndexFetchTableData *fetch = palloc(sizeof(IndexFetchTableData));
+
+	fetch->rel = relation;
+	return fetch;
+}
+
+void
+index_fetch_reset(IndexFetchTableData *fetch)
+{
+}
+
+void
+index_fetch_end(IndexFetchTableData *fetch)
+{
+	pfree(fetch);
+}
+
+static bool
+store_if_visible(Relation relation, const Row *row, Snapshot snapshot, TupleTableSlot *slot)
+{
+	if (!row_is_visible(relation, row, snapshot))
+		return false;
+	row_predicate_lock(relation, row, snapshot);
+	slot_store_row(slot, relation, row);
+	return true;
+}
+
+/* The caller may hold an index page's lock, so this neither waits nor writes. */
+bool
+index_fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot,
+				  TupleTableSlot *slot, bool *call_again, bool *all_dead)
+{
+	RowRange range;
+	Row row;
+	TransactionId xid;
+	bool exists = row_find(&range, fetch->rel, row_from_tid(tid), &row);
+	bool visible = exists && store_if_visible(fetch->rel, &row, snapshot, slot);
+
+	*call_again = false;
+	if (all_dead != NULL)
+		*all_dead = !visible && (!exists || row_fate(fetch->rel, &row, &xid) == ROW_DEAD);
+	row_range_release(&range);
+	return visible;
+}
+
+static int
+compare_deletions(const void *a, const void *b)
+{
+	RowNumber first = row_from_tid(&((const TM_IndexDelete *) a)->tid);
+	RowNumber second = row_from_tid(&((const TM_IndexDelete *) b)->tid);
+
+	return (first > second) - (first < second);
+}
+
+/* Vacuum has already told standbys of the rows that it removed or marked dead. */
+TransactionId
+index_delete_tuples(Relation relation, TM_IndexDeleteOp *deletion)
+{
+	TransactionId newest = InvalidTransactionId;
+	RowNumber loaded = NO_ROW;
+	RowRange range;
+
+	range.marks = (MarkList){0};
+	qsort(deletion->deltids, deletion->ndeltids, sizeof(TM_IndexDelete), compare_deletions);
+	for (int i = 0; i < deletion->ndeltids; i++)
+	{
+		RowNumber number = row_from_tid(&deletion->deltids[i].tid);
+		TM_IndexStatus *status = &deletion->status[deletion->deltids[i].id];
+		TransactionId xid = InvalidTransactionId;
+		Row row;
+
+		if (number / WINDOW_ROWS != loaded)
+		{
+			row_range_release(&range);
+			row_find(&range, relation, number, &row);
+			loaded = number / WINDOW_ROWS;
+		}
+		if (!row_range_get(&range, number, &row) || row_fate(relation, &row, &xid) == ROW_DEAD)
+			status->knowndeletable = true;
+		if (status->knowndeletable && TransactionIdFollows(xid, newest))
+			newest = xid;
+	}
+	row_range_release(&range);
+	return newest;
+}
+
+bool
+tuple_fetch_row_version(Relation relation, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
+{
+	RowNumber number = row_from_tid(tid);
+	RowRange range;
+	RowGroup group;
+	Row row;
+
+	if (!directory_find(relation, number, &group) ||
+		!group_make_readable(relation, &group, number, snapshot))
+		return false;
+	row_range_load(&range, relation, &group, number, number + 1);
+	bool visible =
+		row_range_get(&range, number, &row) && store_if_visible(relation, &row, snapshot, slot);
+
+	row_range_release(&range);
+	return visible;
+}
+
+bool
+tuple_tid_valid(TableScanDesc scan, ItemPointer tid)
+{
+	TableState state;
+
+	table_state_read(scan->rs_rd, &state);
+	return ItemPointerIsValid(tid) &&
+		   ItemPointerGetBlockNumber(tid) < state.next_row / ROWS_PER_BLOCK;
+}
+
+void
+tuple_get_latest_tid(TableScanDesc scan, ItemPointer tid)
+{
+	for (RowNumber number = row_from_tid(tid); number != NO_ROW;)
+	{
+		const Mark *deleter = NULL;
+		XactState state;
+		RowRange range;
+		Row row;
+
+		if (row_find(&range, scan->rs_rd, number, &row))
+		{
+			if (row_is_visible(scan->rs_rd, &row, scan->rs_snapshot))
+				*tid = row_to_tid(number);
+			deleter = row_deleter(&row, &state);
+		}
+		number = deleter != NULL && deleter->action == MARK_UPDATE ? mark_successor(deleter, number)
+																   : NO_ROW;
+		row_range_release(&range);
+	}
+}
+
+bool
+tuple_satisfies_snapshot(Relation relation, TupleTableSlot *slot, Snapshot snapshot)
+{
+	RowRange range;
+	Row row;
+	bool visible = row_find(&range, relation, row_from_tid(&slot->tts_tid), &row) &&
+				   row_is_visible(relation, &row, snapshot);
+
+	row_range_release(&range);
+	return visible;
+}

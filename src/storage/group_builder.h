@@ -1,0 +1,36 @@
+/* Gathers rows column by column, and writes them as one sealed group. */
+#ifndef LASER_STORAGE_GROUP_BUILDER_H
+#define LASER_STORAGE_GROUP_BUILDER_H
+
+#include "executor/tuptable.h"
+
+#include "storage/page.h"
+
+/* A group ends with the row that passes either size, counted before encoding. */
+#define GROUP_RAW_SIZE ((uint64) 32 << 20)
+#define COLUMN_RAW_SIZE ((uint64) 12 << 20)
+
+typedef struct GroupBuilder GroupBuilder;
+
+/* It lasts until it is destroyed or the transaction ends. `first` starts a row block. */
+GroupBuilder *builder_create(TupleDesc descriptor, RowNumber first);
+void builder_destroy(GroupBuilder *builder);
+void builders_end_transaction(void);
+
+/* Row numbers ascend, and there are at most CHUNK_MAX_ROWS. After an error, only destroy it. */
+void builder_add(GroupBuilder *builder, RowNumber row, TupleTableSlot *slot);
+
+uint32 builder_row_count(const GroupBuilder *builder);
+bool builder_is_full(const GroupBuilder *builder);
+
+/* The bytes that all of this backend's builders hold, and one builder's share. */
+size_t builders_memory(void);
+size_t builder_memory(const GroupBuilder *builder);
+
+/*
+ * Writes the rows and enters them in the directory, for the row numbers up to `end`. After an
+ * error it can be tried again.
+ */
+void builder_seal(GroupBuilder *builder, Relation relation, RowNumber end, Stamp stamp);
+
+#endif

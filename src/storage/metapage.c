@@ -1,0 +1,257 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/smgr.h"
+#include "utils/snapmgr.h"
+
+#include "storage/metapage.h"
+#include "storage/tree.h"
+
+/* Latches are tuple locks on offsets that no row has. */
+#define LAYOUT_LATCH_OFFSET (ROWS_PER_BLOCK + 1)
+#define WINDOW_LATCH_OFFSET (ROWS_PER_BLOCK + 2)
+
+static ItemPointerData layout_latch_tid = {.ip_posid = LAYOUT_LATCH_OFFSET};
+
+void
+layout_latch(Relation relation)
+{
+	LockTuple(relation, &layout_latch_tid, ExclusiveLock);
+}
+
+void
+layout_unlatch(Relation relation)
+{
+	UnlockTuple(relation, &layout_latch_tid, ExclusiveLock);
+}
+
+static ItemPointerData
+window_latch_tid(RowNumber row)
+{
+	ItemPointerData tid = row_to_tid(row);
+
+	tid.ip_posid = WINDOW_LATCH_OFFSET + row % ROWS_PER_BLOCK / WINDOW_ROWS;
+	return tid;
+}
+
+void
+window_latch(Relation relation, RowNumber row)
+{
+	ItemPointerData tid = window_latch_tid(row);
+
+	LockTuple(relation, &tid, ExclusiveLock);
+}
+
+void
+window_unlatch(Relation relation, RowNumber row)
+{
+	ItemPointerData tid = window_latch_tid(row);
+
+	UnlockTuple(relation, &tid, ExclusiveLock);
+}
+
+/*
+ * A crash while the fixed pages are being added leaves some of them as zeros. The relation's
+ * target block, which a truncation resets, remembers that the file is past that stage.
+ */
+static bool
+has_fixed_pages(Relation relation)
+{
+	if (RelationGetTargetBlock(relation) == META_BLOCK)
+		return true;
+	BlockNumber size = smgrnblocks(RelationGetSmgr(relation), MAIN_FORKNUM);
+	bool written = size > FIXED_BLOCKS;
+
+	if (size > 0 && !written)
+	{
+		Buffer buffer = ReadBuffer(relation, META_BLOCK);
+
+		LockBuffer(buffer, BUFFER_LOCK_SHARE);
+		written = !PageIsNew(BufferGetPage(buffer));
+		if (written)
+			page_verify(relation, buffer);
+		UnlockReleaseBuffer(buffer);
+	}
+	if (written)
+		RelationSetTargetBlock(relation, META_BLOCK);
+	return written;
+}
+
+bool
+table_state_read(Relation relation, TableState *state)
+{
+	*state = (TableState){0};
+	if (!has_fixed_pages(relation))
+		return false;
+	Buffer buffer = page_read(relation, META_BLOCK, PAGE_META, 0, BUFFER_LOCK_SHARE);
+
+	*state = ((const Metapage *) page_of(buffer))->state;
+	UnlockReleaseBuffer(buffer);
+	if (state->version != FORMAT_VERSION || (state->features & ~KNOWN_FEATURES) != 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("laser table \"%s\" has an unknown format at block %u",
+					   RelationGetRelationName(relation), META_BLOCK),
+				errdetail("It has version %u and features %llx; this engine reads version %u.",
+						  state->version, (unsigned long long) state->features, FORMAT_VERSION),
+				errhint("Install the release of laser that wrote the table, or a later one."));
+	if (state->free_count > MAX_FREE_EXTENTS)
+		report_damage(relation, META_BLOCK, "the free list is too long");
+	return true;
+}
+
+/* Writing the zeros now makes a full disk fail this statement, and not a checkpoint. */
+static void
+grow_file(Relation relation, BlockNumber size)
+{
+	static PGAlignedBlock zeros;
+
+	for (BlockNumber block = smgrnblocks(RelationGetSmgr(relation), MAIN_FORKNUM); block < size;
+		 block++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		smgrextend(RelationGetSmgr(relation), MAIN_FORKNUM, block, zeros.data, false);
+	}
+}
+
+static void
+write_fixed_pages(Relation relation)
+{
+	PageImage images[FIXED_BLOCKS];
+	Buffer buffers[FIXED_BLOCKS];
+	PageEdit edit;
+
+	page_image_init(&images[META_BLOCK], PAGE_META, 0);
+	images[META_BLOCK].meta.state =
+		(TableState){.version = FORMAT_VERSION, .block_count = FIXED_BLOCKS};
+	tree_node_init(&images[DIRECTORY_ROOT], DIRECTORY_ROOT, 0);
+	tree_node_init(&images[MARK_ROOT], MARK_ROOT, 0);
+
+	grow_file(relation, FIXED_BLOCKS);
+	edit_begin(&edit, relation);
+	for (BlockNumber block = 0; block < FIXED_BLOCKS; block++)
+	{
+		buffers[block] = page_claim(relation, block);
+		edit_replace(&edit, buffers[block], &images[block]);
+	}
+	edit_commit(&edit);
+	for (BlockNumber block = 0; block < FIXED_BLOCKS; block++)
+		UnlockReleaseBuffer(buffers[block]);
+}
+
+void
+table_state_prepare(Relation relation, TableState *state)
+{
+	if (table_state_read(relation, state))
+		return;
+	layout_latch(relation);
+	if (!has_fixed_pages(relation))
+		write_fixed_pages(relation);
+	layout_unlatch(relation);
+	table_state_read(relation, state);
+}
+
+const Metapage *
+metapage_lock(Relation relation, Buffer *buffer)
+{
+	*buffer = page_read(relation, META_BLOCK, PAGE_META, 0, BUFFER_LOCK_EXCLUSIVE);
+	return page_of(*buffer);
+}
+
+void
+table_state_write(Relation relation, const TableState *state)
+{
+	Buffer buffer;
+	const Metapage *meta = metapage_lock(relation, &buffer);
+
+	page_patch(relation, buffer, &meta->state, state, sizeof(*state));
+	UnlockReleaseBuffer(buffer);
+}
+
+void
+table_count_rows(Relation relation, int64 count)
+{
+	TableState state;
+
+	layout_latch(relation);
+	table_state_read(relation, &state);
+	state.row_estimate += count;
+	table_state_write(relation, &state);
+	layout_unlatch(relation);
+}
+
+RowNumber
+table_reserve_rows(Relation relation, uint32 count)
+{
+	TableState state;
+
+	table_state_prepare(relation, &state);
+	if (count > ROW_NUMBER_LIMIT - state.next_row)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("laser table \"%s\" has run out of row numbers",
+					   RelationGetRelationName(relation)),
+				errhint("VACUUM FULL numbers its rows anew."));
+	state.next_row += count;
+	table_state_write(relation, &state);
+	return state.next_row - count;
+}
+
+bool
+free_extent_ripen(Relation relation, FreeExtent *extent)
+{
+	if (!FullTransactionIdIsValid(extent->retired))
+		return true;
+	if (!GlobalVisTestIsRemovableFullXid(GlobalVisTestFor(relation), extent->retired))
+		return false;
+	log_standby_conflict(relation, extent->retired);
+	extent->retired = InvalidFullTransactionId;
+	return true;
+}
+
+BlockNumber
+table_allocate_before(Relation relation, uint32 count, BlockNumber limit)
+{
+	/* Only the latch's holder changes the page, so a pin is enough to read it. */
+	Buffer buffer = page_read(relation, META_BLOCK, PAGE_META, 0, BUFFER_LOCK_UNLOCK);
+	const Metapage *meta = page_of(buffer);
+	BlockNumber first = InvalidBlockNumber;
+
+	for (uint32 i = 0; i < meta->state.free_count && meta->free[i].first < limit; i++)
+	{
+		FreeExtent extent = meta->free[i];
+
+		if (extent.count < count || !free_extent_ripen(relation, &extent))
+			continue;
+		first = extent.first;
+		extent.first += count;
+		extent.count -= count;
+
+		/* Blocks that were added but never written may be missing after a crash. */
+		grow_file(relation, extent.first);
+		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
+		page_patch(relation, buffer, &meta->free[i], &extent, sizeof(extent));
+		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+		break;
+	}
+	ReleaseBuffer(buffer);
+	return first;
+}
+
+BlockNumber
+table_allocate(Relation relation, uint32 count)
+{
+	BlockNumber first = table_allocate_before(relation, count, InvalidBlockNumber);
+	TableState state;
+
+	if (first != InvalidBlockNumber)
+		return first;
+	table_state_read(relation, &state);
+	if (count > MaxBlockNumber - state.block_count)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("cannot extend laser table \"%s\" beyond %u blocks",
+					   RelationGetRelationName(relation), MaxBlockNumber));
+	state.block_count += count;
+	grow_file(relation, state.block_count);
+	table_state_write(relation, &state);
+	return state.block_count - count;
+}

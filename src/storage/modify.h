@@ -1,0 +1,23 @@
+/* The callbacks that insert, update and delete rows. */
+#ifndef LASER_STORAGE_MODIFY_H
+#define LASER_STORAGE_MODIFY_H
+
+#include "access/tableam.h"
+
+void tuple_insert(Relation relation, TupleTableSlot *slot, CommandId cid, int options,
+				  struct BulkInsertStateData *bulk);
+void multi_insert(Relation relation, TupleTableSlot **slots, int count, CommandId cid, int options,
+				  struct BulkInsertStateData *bulk);
+void finish_bulk_insert(Relation relation, int options);
+void tuple_insert_speculative(Relation relation, TupleTableSlot *slot, CommandId cid, int options,
+							  struct BulkInsertStateData *bulk, uint32 token);
+void tuple_complete_speculative(Relation relation, TupleTableSlot *slot, uint32 token,
+								bool succeeded);
+TM_Result tuple_delete(Relation relation, ItemPointer tid, CommandId cid, Snapshot snapshot,
+					   Snapshot crosscheck, bool wait, TM_FailureData *failure,
+					   bool changing_partition);
+TM_Result tuple_update(Relation relation, ItemPointer tid, TupleTableSlot *slot, CommandId cid,
+					   Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *failure,
+					   LockTupleMode *mode, bool *update_indexes);
+
+#endif

@@ -1,0 +1,219 @@
+/*
+ * Nothing is ever freed explicitly. Vacuum takes all blocks that cannot be reached for free, which
+ * covers what it has replaced itself and what a failed or crashed writer has left behind.
+ */
+#include "postgres.h"
+
+#include "catalog/storage.h"
+#include "storage/procarray.h"
+
+#include "storage/extent.h"
+#include "storage/metapage.h"
+#include "storage/sketch.h"
+#include "storage/vacuum.h"
+
+typedef struct ExtentList
+{
+	FreeExtent *extents;
+	int count;
+} ExtentList;
+
+static int
+compare_by_block(const void *a, const void *b)
+{
+	BlockNumber first = ((const FreeExtent *) a)->first;
+	BlockNumber second = ((const FreeExtent *) b)->first;
+
+	return (first > second) - (first < second);
+}
+
+static int
+compare_largest_first(const void *a, const void *b)
+{
+	uint32 first = ((const FreeExtent *) a)->count;
+	uint32 second = ((const FreeExtent *) b)->count;
+
+	return (first < second) - (first > second);
+}
+
+static void
+add_used(ExtentList *list, BlockNumber first, uint32 count)
+{
+	if (count > 0)
+		list->extents[list->count++] = (FreeExtent){.first = first, .count = count};
+}
+
+static ExtentList
+find_used(Relation relation, const TableState *state)
+{
+	GroupList groups = directory_list(relation);
+	List *nodes =
+		list_concat(tree_blocks(relation, DIRECTORY_TREE), tree_blocks(relation, MARK_TREE));
+	ExtentList used = {.extents =
+						   palloc((groups.count + list_length(nodes) + 2) * sizeof(FreeExtent))};
+	ListCell *cell;
+
+	add_used(&used, META_BLOCK, 1);
+	add_used(&used, state->first_sketch_page, state->sketch_page_count);
+	foreach (cell, nodes)
+		add_used(&used, lfirst_oid(cell), 1);
+	for (int i = 0; i < groups.count; i++)
+		add_used(&used, groups.groups[i].block, groups.groups[i].page_count);
+	qsort(used.extents, used.count, sizeof(FreeExtent), compare_by_block);
+	group_list_free(&groups);
+	list_free(nodes);
+	return used;
+}
+
+static void
+add_free(ExtentList *list, BlockNumber first, BlockNumber end, FullTransactionId retired)
+{
+	FreeExtent *last = list->count == 0 ? NULL : &list->extents[list->count - 1];
+
+	if (first >= end)
+		return;
+	if (last != NULL && last->first + last->count == first &&
+		FullTransactionIdEquals(last->retired, retired))
+		last->count += end - first;
+	else
+		list->extents[list->count++] = (FreeExtent){first, end - first, retired};
+}
+
+/* Blocks that were free before keep their `retired`. `old` is consumed up to the gap's end. */
+static void
+add_gap(ExtentList *list, ExtentList *old, BlockNumber first, BlockNumber end,
+		FullTransactionId retired)
+{
+	for (; old->count > 0 && old->extents->first + old->extents->count <= end;
+		 old->extents++, old->count--)
+	{
+		const FreeExtent *extent = old->extents;
+
+		if (extent->count == 0 || extent->first < first)
+			continue;
+		add_free(list, first, extent->first, retired);
+		first = extent->first + extent->count;
+		add_free(list, extent->first, first, extent->retired);
+	}
+	add_free(list, first, end, retired);
+}
+
+/* What does not fit the metapage is found again by the next sweep. */
+static void
+write_free_list(Relation relation, TableState *state, ExtentList free)
+{
+	Buffer buffer;
+	PageEdit edit;
+
+	if (free.count > MAX_FREE_EXTENTS)
+	{
+		qsort(free.extents, free.count, sizeof(FreeExtent), compare_largest_first);
+		free.count = MAX_FREE_EXTENTS;
+		qsort(free.extents, free.count, sizeof(FreeExtent), compare_by_block);
+	}
+	state->free_count = free.count;
+	const Metapage *meta = metapage_lock(relation, &buffer);
+
+	edit_begin(&edit, relation);
+	edit_write(&edit, buffer, &meta->state, state, sizeof(*state));
+	edit_write(&edit, buffer, meta->free, free.extents, free.count * sizeof(FreeExtent));
+	edit_commit(&edit);
+	UnlockReleaseBuffer(buffer);
+}
+
+static ExtentList
+read_free_list(Relation relation, FreeExtent extents[MAX_FREE_EXTENTS])
+{
+	Buffer buffer;
+	const Metapage *meta = metapage_lock(relation, &buffer);
+	ExtentList list = {extents, (int) meta->state.free_count};
+
+	memcpy(extents, meta->free, list.count * sizeof(FreeExtent));
+	UnlockReleaseBuffer(buffer);
+	for (int i = 0; i < list.count; i++)
+		free_extent_ripen(relation, &extents[i]);
+	return list;
+}
+
+SpaceUsage
+sweep_space(Relation relation, bool alone)
+{
+	FreeExtent old_extents[MAX_FREE_EXTENTS];
+	SpaceUsage usage = {0};
+	TableState state;
+
+	layout_latch(relation);
+	table_state_read(relation, &state);
+	FullTransactionId retired = alone ? InvalidFullTransactionId : ReadNextFullTransactionId();
+	ExtentList old = alone ? (ExtentList){0} : read_free_list(relation, old_extents);
+	ExtentList used = find_used(relation, &state);
+	ExtentList free = {.extents = palloc((used.count + 2 * old.count + 1) * sizeof(FreeExtent))};
+
+	for (const FreeExtent *extent = used.extents; extent < used.extents + used.count; extent++)
+	{
+		if (extent->first < usage.end || (uint64) extent->first + extent->count > state.block_count)
+			report_damage(relation, extent->first, "the block is in use twice, or not allocated");
+		add_gap(&free, &old, usage.end, extent->first, retired);
+		usage.used += extent->count;
+		usage.end = extent->first + extent->count;
+	}
+	if (alone)
+		state.block_count = usage.end;
+	add_gap(&free, &old, usage.end, state.block_count, retired);
+	write_free_list(relation, &state, free);
+	if (alone && RelationGetNumberOfBlocks(relation) > usage.end)
+		RelationTruncate(relation, usage.end);
+	layout_unlatch(relation);
+	pfree(free.extents);
+	pfree(used.extents);
+	return usage;
+}
+
+static int
+compare_last_block_first(const void *a, const void *b)
+{
+	BlockNumber first = ((const RowGroup *) a)->block;
+	BlockNumber second = ((const RowGroup *) b)->block;
+
+	return (first < second) - (first > second);
+}
+
+static bool
+move_group(Relation relation, RowNumber first)
+{
+	BlockNumber target = InvalidBlockNumber;
+	RowGroup group;
+
+	layout_latch(relation);
+	if (directory_find(relation, first, &group) && group.kind == GROUP_SEALED)
+		target = table_allocate_before(relation, group.page_count, group.block);
+	if (target != InvalidBlockNumber)
+	{
+		extent_move(relation, &group, target);
+		directory_put(relation, &group);
+	}
+	layout_unlatch(relation);
+	return target != InvalidBlockNumber;
+}
+
+void
+move_before(Relation relation, BlockNumber limit)
+{
+	layout_latch(relation);
+	tree_shrink(relation, DIRECTORY_TREE, limit);
+	tree_shrink(relation, MARK_TREE, limit);
+	sketches_move_before(relation, limit);
+	layout_unlatch(relation);
+
+	GroupList list = directory_list(relation);
+
+	if (list.count > 0)
+		qsort(list.groups, list.count, sizeof(RowGroup), compare_last_block_first);
+	for (int i = 0; i < list.count && list.groups[i].block + list.groups[i].page_count > limit; i++)
+	{
+		vacuum_delay_point();
+		if (!move_group(relation, group_first(&list.groups[i])))
+			break;
+	}
+	group_list_free(&list);
+}

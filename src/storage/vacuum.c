@@ -1,0 +1,337 @@
+/*
+ * Each step leaves a valid table after every WAL record, so vacuum may be cancelled or crash at any
+ * point. Rows keep their numbers and marks are found by number, so no step races with a writer.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/multixact.h"
+#include "commands/progress.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+
+#include "storage/group_reader.h"
+#include "storage/group_scan.h"
+#include "storage/metapage.h"
+#include "storage/vacuum.h"
+
+/* Consecutive windows in each of which the same rows are kept. */
+typedef struct KeptRun
+{
+	RowNumber first;
+	RowNumber end;
+	uint64 rows;
+} KeptRun;
+
+typedef struct Survey
+{
+	RowNumber end; /* later rows were numbered after the survey began */
+	KeptRun *runs;
+	size_t run_count;
+	size_t run_capacity;
+	TransactionId newest; /* of the transactions that will be frozen or folded */
+	int64 live;
+	int64 recently_dead;
+	int64 removable;
+	bool has_new_garbage;
+} Survey;
+
+void
+vacuum_warn_standbys(Vacuum *vacuum, TransactionId xid)
+{
+	if (!TransactionIdIsNormal(xid) || TransactionIdPrecedesOrEquals(xid, vacuum->conflict))
+		return;
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	log_standby_conflict(vacuum->relation,
+						 FullTransactionIdFromU64(U64FromFullTransactionId(next) -
+												  (XidFromFullTransactionId(next) - xid)));
+	vacuum->conflict = xid;
+}
+
+bool
+vacuum_all_see(const Vacuum *vacuum, TransactionId xid)
+{
+	return TransactionIdPrecedes(xid, vacuum->horizon) && xact_state(xid) == XACT_COMMITTED;
+}
+
+bool
+vacuum_can_remove(const Vacuum *vacuum, const Row *row)
+{
+	XactState state;
+
+	if (xact_state(row->stamp.xid) == XACT_ABORTED)
+		return true;
+	const Mark *deleter = row_deleter(row, &state);
+
+	return deleter != NULL &&
+		   (deleter->action == MARK_DEAD || vacuum_all_see(vacuum, deleter->xid));
+}
+
+static void
+keep_rows(Survey *survey, RowNumber first, RowNumber end, uint64 rows)
+{
+	KeptRun *last = survey->run_count == 0 ? NULL : &survey->runs[survey->run_count - 1];
+
+	if (rows == 0)
+		return;
+	if (last != NULL && last->end == first && last->rows == rows)
+	{
+		last->end = end;
+		return;
+	}
+	if (survey->run_count == survey->run_capacity)
+	{
+		survey->run_capacity *= 2;
+		survey->runs = repalloc_huge(survey->runs, survey->run_capacity * sizeof(KeptRun));
+	}
+	survey->runs[survey->run_count++] = (KeptRun){first, end, rows};
+}
+
+static void
+note_finished(const Vacuum *vacuum, Survey *survey, TransactionId xid)
+{
+	if (TransactionIdFollows(xid, survey->newest) && vacuum_all_see(vacuum, xid))
+		survey->newest = xid;
+}
+
+/* Returns whether the row is kept. */
+static bool
+survey_row(const Vacuum *vacuum, Survey *survey, const Row *row)
+{
+	XactState state;
+	const Mark *deleter = row_deleter(row, &state);
+	bool was_dead = deleter != NULL && deleter->action == MARK_DEAD;
+
+	note_finished(vacuum, survey, row->stamp.xid);
+	if (deleter != NULL && !was_dead)
+		note_finished(vacuum, survey, deleter->xid);
+	if (vacuum_can_remove(vacuum, row))
+	{
+		survey->removable += !was_dead;
+		return false;
+	}
+	if (deleter != NULL && state == XACT_COMMITTED)
+		survey->recently_dead++;
+	else
+		survey->live += xact_state(row->stamp.xid) == XACT_COMMITTED;
+	return true;
+}
+
+/* Returns how many of the window's rows are kept. */
+static uint32
+survey_window(const Vacuum *vacuum, Survey *survey, const RowRange *range, RowNumber first,
+			  bool all_live)
+{
+	uint64 present = range->windows[window_in_block(first)].rows;
+	uint64 unsure = all_live ? 0 : present;
+	MarkList marks = range->window_marks[window_in_block(first)];
+	uint64 removed = 0;
+	Row row;
+
+	for (int i = 0; i < marks.count; i++)
+		unsure |= marks.marks[i].rows & present;
+	survey->live += __builtin_popcountll(present & ~unsure);
+	for (; unsure != 0; unsure &= unsure - 1)
+		if (row_range_get(range, first + __builtin_ctzll(unsure), &row) &&
+			!survey_row(vacuum, survey, &row))
+			removed |= row_bit(row.number);
+
+	/* A page of rows may yet get more. */
+	keep_rows(survey, first, first + WINDOW_ROWS,
+			  range->group.kind == GROUP_ROWS ? ~removed : present & ~removed);
+	return __builtin_popcountll(present & ~removed);
+}
+
+static uint32
+survey_group(const Vacuum *vacuum, Survey *survey, const RowGroup *group)
+{
+	Relation relation = vacuum->relation;
+	XactState state = xact_state(group->stamp.xid);
+	uint32 kept = 0;
+	RowRange range;
+
+	if (group->kind != GROUP_ROWS && state == XACT_ABORTED)
+	{
+		survey->has_new_garbage = true;
+		survey->removable += group->row_count;
+		return 0;
+	}
+	if (group->kind == GROUP_RESERVED)
+	{
+		keep_rows(survey, group_first(group), group->end, PG_UINT64_MAX);
+		return 0;
+	}
+	note_finished(vacuum, survey, group->stamp.xid);
+	for (RowNumber block = group_next_block(relation, group, 0); block < group->end;
+		 block = group_next_block(relation, group, block + ROWS_PER_BLOCK))
+	{
+		vacuum_delay_point();
+		row_range_load(&range, relation, group, block, block + ROWS_PER_BLOCK);
+		for (RowNumber first = block; first < block + ROWS_PER_BLOCK; first += WINDOW_ROWS)
+			kept += survey_window(vacuum, survey, &range, first,
+								  group->kind == GROUP_SEALED && state == XACT_COMMITTED);
+		row_range_release(&range);
+	}
+	group_reader_forget(relation, group);
+	return kept;
+}
+
+static void
+survey_table(Vacuum *vacuum, Survey *survey)
+{
+	Relation relation = vacuum->relation;
+	TableState state;
+	int64 blocks = 0;
+
+	/* Under the latch, every number that has been given out is in the directory. */
+	layout_latch(relation);
+	table_state_read(relation, &state);
+	vacuum->list = directory_list(relation);
+	double estimate = table_estimate_rows(relation);
+
+	layout_unlatch(relation);
+	*survey = (Survey){.end = state.next_row, .runs = palloc(sizeof(KeptRun)), .run_capacity = 1};
+	vacuum->kept_rows = palloc(vacuum->list.count * sizeof(uint32));
+	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_SCAN_HEAP);
+	pgstat_progress_update_param(PROGRESS_VACUUM_TOTAL_HEAP_BLKS, state.block_count);
+	for (int i = 0; i < vacuum->list.count; i++)
+	{
+		directory_tidy(relation, &vacuum->list.groups[i]);
+		vacuum->kept_rows[i] = survey_group(vacuum, survey, &vacuum->list.groups[i]);
+		blocks += vacuum->list.groups[i].page_count;
+		pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
+	}
+	survey->has_new_garbage |= survey->removable > 0;
+	if (survey->live != (int64) estimate)
+		table_count_rows(relation, survey->live - (int64) estimate);
+}
+
+static bool
+is_garbage(ItemPointer tid, void *argument)
+{
+	const Survey *survey = argument;
+	RowNumber row = row_from_tid(tid);
+	size_t low = 0;
+	size_t high = survey->run_count;
+
+	while (low < high)
+	{
+		size_t middle = (low + high) / 2;
+		const KeptRun *run = &survey->runs[middle];
+
+		if (row < run->first)
+			high = middle;
+		else if (row >= run->end)
+			low = middle + 1;
+		else
+			return !(run->rows & row_bit(row));
+	}
+	return row < survey->end;
+}
+
+/* Skipping this is safe: the entries stay dead, and a later vacuum removes them. */
+static void
+vacuum_index(Relation index, Survey *survey, BufferAccessStrategy strategy)
+{
+	IndexVacuumInfo info = {.index = index,
+							.message_level = DEBUG2,
+							.num_heap_tuples = (double) (survey->live + survey->recently_dead),
+							.strategy = strategy};
+	IndexBulkDeleteResult *result =
+		survey->has_new_garbage ? index_bulk_delete(&info, NULL, is_garbage, survey) : NULL;
+
+	result = index_vacuum_cleanup(&info, result);
+	if (result != NULL && !result->estimated_count)
+		vac_update_relstats(index, result->num_pages, result->num_index_tuples, 0, false,
+							InvalidTransactionId, InvalidMultiXactId, NULL, NULL, false);
+}
+
+static void
+shrink_trees(Relation relation)
+{
+	layout_latch(relation);
+	tree_shrink(relation, DIRECTORY_TREE, InvalidBlockNumber);
+	tree_shrink(relation, MARK_TREE, InvalidBlockNumber);
+	layout_unlatch(relation);
+}
+
+/* Getting the exclusive lock, even for a moment, proves that all earlier readers are gone. */
+static bool
+sweep_alone(Relation relation)
+{
+	if (!ConditionalLockRelation(relation, AccessExclusiveLock))
+		return false;
+	sweep_space(relation, true);
+	UnlockRelation(relation, AccessExclusiveLock);
+	return true;
+}
+
+/* The lock also ends queries on standbys, so it is tried only for a good part of the file. */
+static void
+shrink_file(Vacuum *vacuum, SpaceUsage usage)
+{
+	Relation relation = vacuum->relation;
+	BlockNumber size = RelationGetNumberOfBlocks(relation);
+	bool has_holes = usage.end - usage.used > usage.end / 4;
+
+	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_TRUNCATE);
+	if ((!has_holes && size <= usage.end + size / 16) || !sweep_alone(relation))
+		return;
+	fold_marks(vacuum, true);
+	shrink_trees(relation);
+	move_before(relation, sweep_space(relation, false).used);
+	if (!sweep_alone(relation))
+		sweep_space(relation, false);
+}
+
+static void
+clean_table(Vacuum *vacuum, const Survey *survey, bool truncate)
+{
+	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
+	vacuum_warn_standbys(vacuum, survey->newest);
+	compact_groups(vacuum);
+	fold_marks(vacuum, false);
+	shrink_trees(vacuum->relation);
+	SpaceUsage usage = sweep_space(vacuum->relation, false);
+
+	if (truncate)
+		shrink_file(vacuum, usage);
+}
+
+void
+relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy)
+{
+	Vacuum vacuum = {.relation = relation, .horizon = GetOldestNonRemovableTransactionId(relation)};
+	MultiXactId oldest_multixact = GetOldestMultiXactId();
+	Relation *indexes;
+	int index_count;
+	TableState state;
+	Survey survey = {0};
+
+	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(relation));
+	vac_open_indexes(relation, RowExclusiveLock, &index_count, &indexes);
+	if (table_state_read(relation, &state))
+	{
+		survey_table(&vacuum, &survey);
+		pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
+		for (int i = 0; i < index_count && parameters->index_cleanup != VACOPTVALUE_DISABLED; i++)
+			vacuum_index(indexes[i], &survey, strategy);
+		clean_table(&vacuum, &survey, parameters->truncate != VACOPTVALUE_DISABLED);
+		pfree(survey.runs);
+	}
+	vac_close_indexes(index_count, indexes, NoLock);
+
+	/* No transaction before the horizon is named any more, and a multixact never is. */
+	vac_update_relstats(relation, RelationGetNumberOfBlocks(relation), (double) survey.live, 0,
+						index_count > 0, vacuum.horizon, oldest_multixact, NULL, NULL, false);
+	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live, survey.recently_dead);
+	pgstat_progress_end_command();
+	ereport(parameters->options & VACOPT_VERBOSE ? INFO : DEBUG2,
+			errmsg("vacuumed laser table \"%s\"", RelationGetRelationName(relation)),
+			errdetail("Rows: %lld removed, %lld live, %lld dead but not yet removable. "
+					  "Row groups sealed: %u.",
+					  (long long) survey.removable, (long long) survey.live,
+					  (long long) survey.recently_dead, vacuum.sealed_groups));
+}

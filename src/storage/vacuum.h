@@ -1,0 +1,55 @@
+/* Vacuum, and the steps that it is made of. */
+#ifndef LASER_STORAGE_VACUUM_H
+#define LASER_STORAGE_VACUUM_H
+
+#include "commands/vacuum.h"
+
+#include "storage/directory.h"
+#include "storage/row_range.h"
+
+typedef struct Vacuum
+{
+	Relation relation;
+	TransactionId horizon;  /* every snapshot counts the transactions before it as finished */
+	TransactionId conflict; /* the newest that standbys have been told of */
+	GroupList list;         /* as at the start */
+	uint32 *kept_rows;      /* of each of those groups, at most */
+	uint32 sealed_groups;
+} Vacuum;
+
+void relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy);
+
+/* Call this before a change that only snapshots which count `xid` as finished may see. */
+void vacuum_warn_standbys(Vacuum *vacuum, TransactionId xid);
+
+/* Whether the transaction has committed, and every snapshot knows. */
+bool vacuum_all_see(const Vacuum *vacuum, TransactionId xid);
+
+/* Whether no snapshot can see the row. */
+bool vacuum_can_remove(const Vacuum *vacuum, const Row *row);
+
+/* Freezes stamps, drops dead groups, and merges small, row-wise and thinned ones. */
+void compact_groups(Vacuum *vacuum);
+
+/*
+ * Drops void marks and folds old deletions. With `unread`, nobody holds a directory entry from
+ * before the compaction, so the marks of the rows that it removed can go at once.
+ */
+void fold_marks(Vacuum *vacuum, bool unread);
+
+typedef struct SpaceUsage
+{
+	BlockNumber used;
+	BlockNumber end; /* of the last used block */
+} SpaceUsage;
+
+/*
+ * Makes the free list all that cannot be reached. With `alone`, the caller has the table's
+ * exclusive lock: no block needs to wait for a reader, and the end of the file is cut off.
+ */
+SpaceUsage sweep_space(Relation relation, bool alone);
+
+/* Moves what lies from block `limit` on to free blocks before it, as far as there are any. */
+void move_before(Relation relation, BlockNumber limit);
+
+#endif

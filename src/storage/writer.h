@@ -1,0 +1,28 @@
+/* Adds rows to a table: the first few of a command to the open page, the others in sealed groups.
+ */
+#ifndef LASER_STORAGE_WRITER_H
+#define LASER_STORAGE_WRITER_H
+
+#include "executor/tuptable.h"
+
+#include "storage/page.h"
+
+/* `expected_rows` is how many rows are known to come with this stamp, this one included. */
+RowNumber writer_insert(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows);
+
+/* What `expected_rows` must reach for a row to go straight into a sealed group. */
+#define BULK_ROWS 256
+
+/* Puts the row on a page before it returns. */
+RowNumber writer_insert_now(Relation relation, TupleTableSlot *slot, Stamp stamp);
+
+/* Writes this backend's buffered rows: a table's, one command's, or all. */
+void writer_flush(Relation relation);
+void writers_flush_command(CommandId cid);
+void writers_flush_all(void);
+
+void writer_discard(Relation relation);
+void writers_abort_subtransaction(SubTransactionId subtransaction);
+void writers_end_transaction(void);
+
+#endif
