@@ -4,7 +4,7 @@ PYTHON = PYTHONPATH=test .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: tools test test-answers test-arm64 test-upstream test-versions demo bench
+.PHONY: tools test test-answers test-arm64 test-crashes test-upstream test-versions demo bench
 .PHONY: lint format unit regress server-tests tidy compile_commands.json
 
 tools:
@@ -19,7 +19,8 @@ demo: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m bench.demo $(if $(SF),--scale $(SF))
 
-BENCHMARK = $(if $(filter oltp,$(SUITE)),bench.oltp,bench.run $(if $(SUITE),--suite $(SUITE)))
+BENCHMARK = $(if $(filter oltp upkeep,$(SUITE)),bench.$(SUITE),\
+	bench.run $(if $(SUITE),--suite $(SUITE)))
 bench: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m $(BENCHMARK) $(if $(SF),--scale $(SF)) $(OPTIONS)
@@ -32,6 +33,10 @@ test-answers: tools
 test-upstream: tools
 	@$(SUBMAKE) $(JOBS) all
 	@$(PYTHON) -m upstream.run $(OPTIONS)
+
+test-crashes: tools
+	@$(SUBMAKE) $(JOBS) all
+	@$(PYTHON) -m twins.run $(OPTIONS)
 
 # ASan and TSan do not run under qemu-user.
 test-arm64:

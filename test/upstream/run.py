@@ -1,7 +1,7 @@
-"""Runs PostgreSQL's suites on heap and on laser tables, and compares the transcripts.
+"""Runs PostgreSQL's suites on heap tables, then on laser tables, and compares the outputs.
 
-Plans, and the order of rows that no ORDER BY promises, are not compared. A test that differs
-otherwise must be listed with its reason in differences.txt.
+It fails on a crash, and on any difference that is not a plan, rows in another unpromised order,
+or listed with its reason in test/upstream/differences.toml.
 """
 
 import argparse
@@ -9,90 +9,120 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness.cluster import Cluster
-from harness.installation import CHECKOUT, pg_config
-from upstream import source, transcript
+import tomllib
 
-# The driver, under PGXS's src/test, and the schedule.
+from harness.cluster import SERVER_ACCOUNT, Cluster
+from harness.installation import pg_config, sandbox
+from upstream.source import suites
+from upstream.transcript import Difference, differences
+
 SUITES = {
-    "regress": ("regress/pg_regress", "parallel_schedule"),
-    "isolation": ("isolation/pg_isolation_regress", "isolation_schedule"),
+    "regress": ("pg_regress", "parallel_schedule"),
+    "isolation": ("pg_isolation_regress", "isolation_schedule"),
 }
-REPORTS = CHECKOUT / "build" / "upstream"
+MODES = ["off", "always"]
 
 
-def known_differences() -> set[str]:
-    lines = Path(__file__).with_name("differences.txt").read_text().splitlines()
-    return {line.split()[0] for line in lines if line[:1].isalpha()}
-
-
-def run_suite(suite: str, method: str, mode: str, tests: list[str]) -> dict[str, str]:
-    """Returns each test's transcript, and that of the crashes in the server's log."""
+def run_suite(suite: str, method: str, mode: str, tests: list[str]) -> Path:
+    """Returns the folder with the outputs and the server's log."""
     driver, schedule = SUITES[suite]
-    inputs = source.suites() / suite
-    settings = {
-        "default_table_access_method": method,
-        "laser.mode": mode,
-        "shared_preload_libraries": "laser",
-        "statement_timeout": "120s",
-    }
-    print(f"Running the {suite} suite on {method} tables, with laser.mode = {mode}", flush=True)
-    with Cluster("upstream", settings) as cluster:
-        # Both the server and the driver write here, under a folder that only they can enter.
-        outputs = cluster.socket_folder / "outputs"
-        for folder in (outputs, outputs / "results"):
-            folder.mkdir()
-            folder.chmod(0o777)
+    sources = suites()
+    output = sandbox() / "upstream-output" / f"{suite}-{method}-{mode}"
+    shutil.rmtree(output, ignore_errors=True)
+    (output / "results").mkdir(parents=True)
+    if SERVER_ACCOUNT:
+        shutil.chown(output / "results", SERVER_ACCOUNT)
+
+    with Cluster("upstream", {"shared_preload_libraries": "laser"}) as cluster:
+        cluster.psql(f"""
+            ALTER SYSTEM SET default_table_access_method = {method};
+            ALTER SYSTEM SET statement_timeout = '60s';
+            ALTER SYSTEM SET laser.mode = '{mode}';
+        """)
+        cluster.restart()
         command = [
-            str(Path(pg_config("--pgxs")).parents[1] / "test" / driver),
+            str(Path(pg_config("--pgxs")).parents[1] / "test" / suite / driver),
             f"--bindir={cluster.installation.bindir}",
-            f"--inputdir={inputs}",
-            f"--outputdir={outputs}",
-            f"--dlpath={inputs}",
+            f"--inputdir={sources / suite}",
+            f"--dlpath={sources / 'regress'}",
+            f"--outputdir={output}",
             "--load-extension=laser",
+            "--no-locale",
             "--max-connections=1",
-            *(tests or [f"--schedule={inputs / schedule}"]),
+            *(tests or [f"--schedule={sources / suite / schedule}"]),
         ]
-        subprocess.run(command, cwd=inputs, env=cluster.environment(), stdout=subprocess.DEVNULL)
-        log = cluster.log.read_text(errors="replace").splitlines()
-        crashes = [line for line in log if "terminated by signal" in line or "Failed proc" in line]
-        results = (outputs / "results").glob("*.out")
-        transcripts = {file.stem: file.read_text(errors="replace") for file in results}
-    if not transcripts:
-        raise RuntimeError(f"{command[0]} ran no test")
-    return transcripts | {"crashes": "\n".join(crashes)}
+        with (output / "driver.log").open("w") as log:
+            status = subprocess.call(command, env=cluster.environment(), stdout=log)
+        shutil.copy(cluster.log, output / "server.log")
+    # The driver's own verdict, 1, only says that some output is not the one for heap.
+    if status not in (0, 1):
+        raise RuntimeError(f"{driver} could not run: see {output}/driver.log")
+    return output
 
 
-def main() -> int:
+def input_test(suite: str, test: str) -> Callable[[str], bool]:
+    """Tells the lines that a test echoes from those that its statements print."""
+    if suite == "isolation":
+        return lambda line: line.startswith(("step ", "starting permutation: "))
+    script = (suites() / suite / "sql" / f"{test}.sql").read_text(errors="replace")
+    lines = {line for line in script.splitlines() if line.strip(" -+")}
+    return lines.__contains__
+
+
+def compare(suite: str, on_heap: Path, on_laser: Path) -> Iterator[Difference]:
+    for expected in sorted(on_heap.glob("results/*.out")):
+        texts = [
+            (folder / "results" / expected.name)
+            .read_text(errors="replace")
+            .replace(str(folder), "")
+            for folder in (on_heap, on_laser)
+        ]
+        yield from differences(expected.stem, texts[0], texts[1], input_test(suite, expected.stem))
+
+
+def listed_reasons() -> dict[str, str]:
+    entries = tomllib.loads(Path(__file__).with_name("differences.toml").read_text())
+    return {key: name for name, entry in entries.items() for key in entry["statements"].split()}
+
+
+def report(suite: str, on_heap: Path, on_laser: Path) -> bool:
+    listed = listed_reasons()
+    reasons: Counter[str] = Counter()
+    unexplained = []
+    for difference in compare(suite, on_heap, on_laser):
+        reason = difference.evident_reason() or listed.get(difference.key)
+        reasons[reason or "UNEXPLAINED"] += 1
+        if reason is None:
+            unexplained.append(str(difference))
+    crashes = (on_laser / "server.log").read_text(errors="replace").count("terminated by signal")
+
+    print(f"{on_laser.name}: {len(list(on_laser.glob('results/*.out')))} tests, {crashes} crashes")
+    for reason, count in reasons.most_common():
+        print(f"{count:6} {reason}")
+    (on_laser / "unexplained.txt").write_text("\n".join(unexplained))
+    if unexplained or crashes:
+        print(f"See unexplained.txt and server.log in {on_laser}")
+    return not unexplained and not crashes
+
+
+def main() -> None:
     parser = argparse.ArgumentParser("make test-upstream OPTIONS=", description=__doc__)
-    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
-    parser.add_argument("--modes", nargs="+", default=["off", "always"])
-    parser.add_argument("--tests", nargs="+", default=[], help="default: the whole schedule")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="of laser.mode")
+    parser.add_argument("--tests", nargs="+", default=[], help="instead of one suite's schedule")
     options = parser.parse_args()
-
     os.umask(0o022)
-    known = known_differences()
-    unexplained = 0
+    passed = True
     for suite in options.suites:
-        expected = run_suite(suite, "heap", "off", options.tests)
+        on_heap = run_suite(suite, "heap", "off", options.tests)
         for mode in options.modes:
-            actual = run_suite(suite, "laser", mode, options.tests)
-            folder = REPORTS / f"{suite}-{mode}"
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir(parents=True)
-            differing = []
-            for test in sorted(expected):
-                if report := transcript.differences(expected[test], actual.get(test, "")):
-                    (folder / f"{test}.diff").write_text(report + "\n")
-                    differing.append(test)
-            new = [test for test in differing if test not in known]
-            unexplained += len(new)
-            print(f"{len(differing)} of {len(expected) - 1} tests differ: see {folder}")
-            print(f"Without a listed reason: {' '.join(new) or 'none'}")
-    return unexplained > 0
+            passed &= report(suite, on_heap, run_suite(suite, "laser", mode, options.tests))
+    sys.exit(not passed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
