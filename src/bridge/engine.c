@@ -34,6 +34,8 @@ init(const Loader *loader, const char *path)
 	engine_jit_path = engine_sibling(path, JIT_SUFFIX);
 	failure_unhandled = raise_failure;
 	crew_check_interrupts = check_interrupts;
+	crew_claim_thread = loader->claim_thread;
+	crew_release_thread = loader->release_thread;
 	routing_init();
 }
 

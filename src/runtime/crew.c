@@ -10,6 +10,7 @@
 #define MAX_NESTING 1024
 #define WORKER_STACK ((size_t) 8 << 20)
 #define INTERRUPT_CHECK_NS 2000000
+#define IDLE_LIFE_NS 20000000
 #define SPINS_BEFORE_SLEEP 4000
 
 typedef struct Request
@@ -37,6 +38,7 @@ typedef struct Worker
 	pthread_cond_t wake;
 	_Atomic(Job *) job; /* NULL while parked */
 	int lane;
+	bool alive;
 } Worker;
 
 typedef struct LaneCall
@@ -46,13 +48,14 @@ typedef struct LaneCall
 } LaneCall;
 
 void (*crew_check_interrupts)(void);
+bool (*crew_claim_thread)(void);
+void (*crew_release_thread)(void);
 
 /* One mutex guards every job and worker: it is taken a few times per job or request. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t backend_wake = PTHREAD_COND_INITIALIZER;
 static pthread_cond_t request_done = PTHREAD_COND_INITIALIZER;
 static Worker workers[MAX_LANES - 1];
-static int worker_count;
 
 /* Not on the stack, because workers still use a job after an error has unwound its frame. */
 static Job jobs[MAX_NESTING];
@@ -66,6 +69,18 @@ relax(void)
 #ifdef __x86_64__
 	__builtin_ia32_pause();
 #endif
+}
+
+static struct timespec
+deadline_after(long nanoseconds)
+{
+	struct timespec deadline;
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_nsec += nanoseconds;
+	deadline.tv_sec += deadline.tv_nsec / 1000000000;
+	deadline.tv_nsec %= 1000000000;
+	return deadline;
 }
 
 static void
@@ -92,22 +107,41 @@ run_lane(Job *job, int lane)
 	pthread_mutex_unlock(&mutex);
 }
 
+static void
+retire(Worker *worker)
+{
+	worker->alive = false;
+	pthread_cond_destroy(&worker->wake);
+	if (crew_release_thread != NULL)
+		crew_release_thread();
+}
+
+/* NULL if none came for a while: an idle connection leaves its threads to the others. */
+static Job *
+await_job(Worker *worker)
+{
+	/* The jobs of one query follow each other faster than a sleeping thread wakes. */
+	for (int spin = 0; spin < SPINS_BEFORE_SLEEP && worker->job == NULL; spin++)
+		relax();
+	struct timespec deadline = deadline_after(IDLE_LIFE_NS);
+
+	pthread_mutex_lock(&mutex);
+	while (worker->job == NULL && pthread_cond_timedwait(&worker->wake, &mutex, &deadline) == 0)
+		continue;
+	Job *job = worker->job;
+	if (job == NULL)
+		retire(worker);
+	pthread_mutex_unlock(&mutex);
+	return job;
+}
+
 static void *
 worker_main(void *argument)
 {
 	Worker *worker = argument;
 
-	for (;;)
+	while ((worker_job = await_job(worker)) != NULL)
 	{
-		/* The jobs of one query follow each other faster than a sleeping thread wakes. */
-		for (int spin = 0; spin < SPINS_BEFORE_SLEEP && worker->job == NULL; spin++)
-			relax();
-		pthread_mutex_lock(&mutex);
-		while (worker->job == NULL)
-			pthread_cond_wait(&worker->wake, &mutex);
-		worker_job = worker->job;
-		pthread_mutex_unlock(&mutex);
-
 		run_lane(worker_job, worker->lane);
 
 		pthread_mutex_lock(&mutex);
@@ -127,16 +161,20 @@ start_worker(Worker *worker)
 	sigset_t all;
 	sigset_t previous;
 
+	if (crew_claim_thread != NULL && !crew_claim_thread())
+		return false;
 	pthread_cond_init(&worker->wake, NULL);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, WORKER_STACK);
 	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	bool started = pthread_create(&thread, &attributes, worker_main, worker) == 0;
+	worker->alive = pthread_create(&thread, &attributes, worker_main, worker) == 0;
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	pthread_attr_destroy(&attributes);
-	return started;
+	if (!worker->alive)
+		retire(worker);
+	return worker->alive;
 }
 
 /* Hands lanes 1 and up to parked workers, and returns the first lane that got none. */
@@ -148,13 +186,7 @@ assign_workers(Job *job, int lanes)
 	pthread_mutex_lock(&mutex);
 	for (int i = 0; i < MAX_LANES - 1 && lane < lanes; i++)
 	{
-		if (i == worker_count)
-		{
-			if (!start_worker(&workers[i]))
-				break;
-			worker_count++;
-		}
-		if (workers[i].job != NULL)
+		if (workers[i].alive ? workers[i].job != NULL : !start_worker(&workers[i]))
 			continue;
 		job->running++;
 		workers[i].lane = lane++;
@@ -197,14 +229,9 @@ await_workers(Job *job)
 {
 	while (job->running > 0)
 	{
-		struct timespec deadline;
-
 		for (int spin = 0; spin < SPINS_BEFORE_SLEEP && job->running > 0 && !job->requests; spin++)
 			relax();
-		clock_gettime(CLOCK_REALTIME, &deadline);
-		deadline.tv_nsec += INTERRUPT_CHECK_NS;
-		deadline.tv_sec += deadline.tv_nsec / 1000000000;
-		deadline.tv_nsec %= 1000000000;
+		struct timespec deadline = deadline_after(INTERRUPT_CHECK_NS);
 
 		pthread_mutex_lock(&mutex);
 		if (job->running > 0 && job->requests == NULL)

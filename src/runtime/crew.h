@@ -17,6 +17,10 @@ typedef void (*LaneTask)(void *argument, int lane);
 /* Checks for interrupts on the backend's thread. It may jump out as PostgreSQL's errors do. */
 extern void (*crew_check_interrupts)(void);
 
+/* If set, a worker thread starts only on a granted claim, and releases that when it ends. */
+extern bool (*crew_claim_thread)(void);
+extern void (*crew_release_thread)(void);
+
 /*
  * Runs `task` once for each lane below `lanes` and returns when all have ended. Lanes for which
  * there is no thread run on the backend's, after lane 0. When one lane fails the others stop at

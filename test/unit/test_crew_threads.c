@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "check.h"
 #include "runtime/crew.h"
@@ -15,6 +16,46 @@ static void
 count_lane(void *counts, int lane)
 {
 	((int *) counts)[lane]++;
+}
+
+static atomic_int claimed;
+
+static bool
+claim_up_to_two(void)
+{
+	return claimed < 2 && ++claimed;
+}
+
+static void
+release(void)
+{
+	claimed--;
+}
+
+static void
+note_thread(void *on_worker, int lane)
+{
+	((int *) on_worker)[lane] = pthread_equal(pthread_self(), backend) ? 0 : 1;
+}
+
+/* This one comes first, while there are no workers. */
+TEST(lanes_without_a_claim_run_on_the_backend_and_idle_workers_end)
+{
+	backend = pthread_self();
+	crew_claim_thread = claim_up_to_two;
+	crew_release_thread = release;
+	for (int round = 0; round < 3; round++)
+	{
+		int on_worker[LANES] = {-1, -1, -1, -1, -1, -1};
+
+		crew_run(LANES, note_thread, on_worker);
+		for (int lane = 0; lane < LANES; lane++)
+			CHECK_EQUAL(on_worker[lane], lane == 1 || lane == 2);
+		while (claimed > 0)
+			usleep(1000);
+	}
+	crew_claim_thread = NULL;
+	crew_release_thread = NULL;
 }
 
 TEST(every_lane_runs_once)
