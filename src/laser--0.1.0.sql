@@ -43,3 +43,18 @@ GRANT SELECT ON laser.engines, laser.stat_engine, laser.progress TO PUBLIC;
 
 CREATE FUNCTION laser.native_functions() RETURNS regprocedure[]
     LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.row_groups(
+    regclass, OUT first_tid tid, OUT layout text, OUT stored_rows integer,
+    OUT visible_rows integer, OUT first_block bigint, OUT bytes bigint
+) RETURNS SETOF record
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.column_stats(
+    regclass, OUT column_name name, OUT encodings text[], OUT chunks bigint, OUT bytes bigint,
+    OUT nulls bigint, OUT distinct_estimate bigint
+) RETURNS SETOF record
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.verify(regclass, OUT first_tid tid, OUT problem text) RETURNS SETOF record
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';

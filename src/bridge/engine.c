@@ -8,6 +8,7 @@
 #include "plan/native_functions.h"
 #include "runtime/crew.h"
 #include "storage/access_method.h"
+#include "storage/inspect.h"
 
 const Loader *engine_loader;
 const char *engine_jit_path;
@@ -55,6 +56,9 @@ before_end(QueryDesc *query)
 
 static const SqlFunction functions[] = {
 	{"native_functions", list_native_functions},
+	{"row_groups", show_row_groups},
+	{"column_stats", show_column_stats},
+	{"verify", verify_table},
 	{0},
 };
 

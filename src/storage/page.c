@@ -73,19 +73,47 @@ blocks_read_so_far(void)
 	return pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
 }
 
+typedef struct BlockPlace
+{
+	Relation relation;
+	BlockNumber block;
+} BlockPlace;
+
+/* The server's own errors name only the file. */
+static void
+name_block(void *argument)
+{
+	const BlockPlace *place = argument;
+
+	errcontext("reading block %u of laser table \"%s\"", place->block,
+			   RelationGetRelationName(place->relation));
+}
+
+static Buffer
+pin_block(Relation relation, BlockNumber block)
+{
+	BlockPlace place = {relation, block};
+	ErrorContextCallback context = {error_context_stack, name_block, &place};
+
+	if (block == P_NEW)
+		report_damage(relation, block, "no such block can exist");
+	error_context_stack = &context;
+	Buffer buffer = ReadBuffer(relation, block);
+
+	error_context_stack = context.previous;
+	return buffer;
+}
+
 Buffer
 page_read(Relation relation, BlockNumber block, PageKind kind, uint32 owner, int lock)
 {
 	int64 reads = blocks_read_so_far();
-
-	if (block == P_NEW)
-		report_damage(relation, block, "no such block can exist");
-	Buffer buffer = ReadBuffer(relation, block);
+	Buffer buffer = pin_block(relation, block);
 	const PageHead *head = page_of(buffer);
 
 	if (lock != BUFFER_LOCK_UNLOCK)
 		LockBuffer(buffer, lock);
-	if (blocks_read_so_far() != reads)
+	if (blocks_read_so_far() != reads || head->kind == PAGE_DAMAGED)
 		page_verify(relation, buffer);
 	if (head->kind != kind || head->owner != owner)
 		report_damage(relation, block, "the page is not the one expected there");

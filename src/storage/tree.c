@@ -456,9 +456,10 @@ static List *
 add_descendants(Relation relation, Tree tree, BlockNumber block, int level, List *blocks)
 {
 	Buffer buffer = read_node(relation, tree, block, level, BUFFER_LOCK_SHARE);
-	const TreeNode *node = page_of(buffer);
+	PageImage copy = *(const PageImage *) page_of(buffer);
+	const TreeNode *node = &copy.node;
 
-	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	UnlockReleaseBuffer(buffer);
 	for (int i = 0; node->level > 0 && i < node->count; i++)
 	{
 		BlockNumber child = child_at(tree, node, i);
@@ -467,7 +468,6 @@ add_descendants(Relation relation, Tree tree, BlockNumber block, int level, List
 		if (node->level > 1)
 			blocks = add_descendants(relation, tree, child, node->level - 1, blocks);
 	}
-	ReleaseBuffer(buffer);
 	return blocks;
 }
 

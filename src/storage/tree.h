@@ -23,15 +23,13 @@ void tree_delete(Relation relation, Tree tree, uint64 key);
  */
 void *tree_collect(Relation relation, Tree tree, uint64 low, uint64 high, int limit, int *count);
 
-/* The other two need the layout latch. */
-
 /*
  * Merges sparse nodes, and moves those from block `limit` on to free blocks before it. The pages
- * that drop out are garbage.
+ * that drop out are garbage. Needs the layout latch.
  */
 void tree_shrink(Relation relation, Tree tree, BlockNumber limit);
 
-/* The blocks of all nodes, as a list of Oids. */
+/* The blocks of all nodes, as a list of Oids. Without the layout latch it may miss some. */
 List *tree_blocks(Relation relation, Tree tree);
 
 #endif
