@@ -16,6 +16,7 @@
 #include "bridge/datum.h"
 #include "bridge/hosted_aggregate.h"
 #include "bridge/settings.h"
+#include "exec/aggregate_list.h"
 #include "runtime/crew.h"
 
 /* The state is NULL because no row has set it: a strict function takes the first input instead. */
@@ -25,14 +26,16 @@ struct AggregateHost
 {
 	/* Only what AggCheckCallContext() and its relatives read is filled in. */
 	AggState *node;
+	AggState *replay_node; /* its memory holds one state at a time */
+	PlanState *parent;
 	List *names;
 	int64 rows_since_check;
 };
 
-typedef struct HostedAggregate
+struct HostedAggregate
 {
-	Accumulator accumulator;
 	AggregateHost *host;
+	AggState *node;
 	AggStatePerTransData description; /* for AggGetAggref() and AggStateIsShared() */
 
 	ValueType *argument_types;
@@ -41,23 +44,41 @@ typedef struct HostedAggregate
 	NullableDatum initial;
 	FunctionCallInfo transition;
 	FunctionCallInfo final; /* NULL if the state is the result */
-} HostedAggregate;
+	List *direct_arguments; /* ExprStates */
+};
+
+/* Where a group's state is. */
+typedef struct HostedState
+{
+	Datum *value;
+	uint8 *flag;
+} HostedState;
 
 typedef struct HostedUpdate
 {
-	const HostedAggregate *aggregate;
+	const Accumulator *accumulator;
 	const Feed *feed;
 } HostedUpdate;
+
+static AggState *
+stand_in_node(EState *estate)
+{
+	AggState *node = makeNode(AggState);
+
+	node->ss.ps.state = estate;
+	node->curaggcontext = CreateWorkExprContext(estate);
+	node->tmpcontext = CreateExprContext(estate);
+	return node;
+}
 
 AggregateHost *
 aggregate_host_create(PlanState *parent)
 {
 	AggregateHost *host = palloc0(sizeof(AggregateHost));
 
-	host->node = makeNode(AggState);
-	host->node->ss.ps.state = parent->state;
-	host->node->curaggcontext = CreateWorkExprContext(parent->state);
-	host->node->tmpcontext = CreateExprContext(parent->state);
+	host->parent = parent;
+	host->node = stand_in_node(parent->state);
+	host->replay_node = stand_in_node(parent->state);
 	return host;
 }
 
@@ -74,16 +95,16 @@ aggregate_host_names(const AggregateHost *host)
 }
 
 static MemoryContext
-state_memory(const AggregateHost *host)
+state_memory(const AggState *node)
 {
-	return host->node->curaggcontext->ecxt_per_tuple_memory;
+	return node->curaggcontext->ecxt_per_tuple_memory;
 }
 
 /* Readies the host for a call of one of the aggregate's functions. */
 static void
 begin_call(const HostedAggregate *aggregate)
 {
-	AggState *node = aggregate->host->node;
+	AggState *node = aggregate->node;
 
 	CHECK_FOR_INTERRUPTS();
 	ResetExprContext(node->tmpcontext);
@@ -95,7 +116,7 @@ begin_call(const HostedAggregate *aggregate)
 static Datum
 keep_state(const HostedAggregate *aggregate, Datum value)
 {
-	MemoryContext memory = state_memory(aggregate->host);
+	MemoryContext memory = state_memory(aggregate->node);
 	ValueType type = aggregate->state_type;
 
 	if (type.by_value || (DatumIsReadWriteExpandedObject(value, false, type.length) &&
@@ -110,17 +131,15 @@ keep_state(const HostedAggregate *aggregate, Datum value)
 }
 
 static void
-replace_state(const HostedAggregate *aggregate, char *states, NullableDatum next)
+replace_state(const HostedAggregate *aggregate, HostedState state, NullableDatum next)
 {
-	Datum *state = STATE_OF(Datum, &aggregate->accumulator, states);
-	uint8 *flag = aggregate_flag(&aggregate->accumulator, states);
-	Datum previous = *state;
-	bool had_value = *flag == FLAG_VALUE;
+	Datum previous = *state.value;
+	bool had_value = *state.flag == FLAG_VALUE;
 
 	if (had_value && !next.isnull && next.value == previous)
 		return;
-	*state = next.isnull ? 0 : keep_state(aggregate, next.value);
-	*flag = next.isnull ? FLAG_NULL : FLAG_VALUE;
+	*state.value = next.isnull ? 0 : keep_state(aggregate, next.value);
+	*state.flag = next.isnull ? FLAG_NULL : FLAG_VALUE;
 	if (!had_value || aggregate->state_type.by_value)
 		return;
 	if (DatumIsReadWriteExpandedObject(previous, false, aggregate->state_type.length))
@@ -130,15 +149,13 @@ replace_state(const HostedAggregate *aggregate, char *states, NullableDatum next
 }
 
 static NullableDatum
-current_state(const HostedAggregate *aggregate, char *states)
+current_state(const HostedAggregate *aggregate, HostedState state)
 {
-	uint8 *flag = aggregate_flag(&aggregate->accumulator, states);
-
-	if (*flag == FLAG_EMPTY && aggregate->initial.isnull)
-		*flag = FLAG_UNSET;
-	else if (*flag == FLAG_EMPTY)
-		replace_state(aggregate, states, aggregate->initial);
-	return (NullableDatum){*STATE_OF(Datum, &aggregate->accumulator, states), *flag != FLAG_VALUE};
+	if (*state.flag == FLAG_EMPTY && aggregate->initial.isnull)
+		*state.flag = FLAG_UNSET;
+	else if (*state.flag == FLAG_EMPTY)
+		replace_state(aggregate, state, aggregate->initial);
+	return (NullableDatum){*state.value, *state.flag != FLAG_VALUE};
 }
 
 static NullableDatum
@@ -162,12 +179,12 @@ is_strict_with_null(FunctionCallInfo call, int first)
 }
 
 static void
-advance(const HostedAggregate *aggregate, char *states, const Vector *arguments, int row)
+advance(const HostedAggregate *aggregate, HostedState state, const Vector *arguments, int row)
 {
 	FunctionCallInfo call = aggregate->transition;
 
 	begin_call(aggregate);
-	for (int i = 0; i < aggregate->accumulator.argument_count; i++)
+	for (int i = 0; i < call->nargs - 1; i++)
 	{
 		ValueType type = aggregate->argument_types[i];
 		const char *value = (const char *) arguments[i].values + row * value_width(type.kind);
@@ -177,11 +194,11 @@ advance(const HostedAggregate *aggregate, char *states, const Vector *arguments,
 	}
 	if (is_strict_with_null(call, 1))
 		return;
-	call->args[0] = current_state(aggregate, states);
+	call->args[0] = current_state(aggregate, state);
 	if (!is_strict_with_null(call, 0))
-		replace_state(aggregate, states, invoke(call));
-	else if (*aggregate_flag(&aggregate->accumulator, states) == FLAG_UNSET)
-		replace_state(aggregate, states, call->args[1]);
+		replace_state(aggregate, state, invoke(call));
+	else if (*state.flag == FLAG_UNSET)
+		replace_state(aggregate, state, call->args[1]);
 }
 
 /* Adding up the contexts can take a step per group, so it is not done for every batch. */
@@ -190,73 +207,91 @@ check_memory(AggregateHost *host, int rows)
 {
 	host->rows_since_check += rows;
 	if (host->rows_since_check < 16 * BATCH_CAPACITY &&
-		state_memory(host)->mem_allocated <= setting_memory_limit())
+		state_memory(host->node)->mem_allocated <= setting_memory_limit())
 		return;
 	host->rows_since_check = 0;
-	if (MemoryContextMemAllocated(state_memory(host), true) > setting_memory_limit())
+	if (MemoryContextMemAllocated(state_memory(host->node), true) > setting_memory_limit())
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY),
 				errmsg("the states of aggregate %s need more than laser.memory_limit",
 					   (char *) linitial(host->names)),
 				errhint("Raise laser.memory_limit, or set laser.mode to off for this query."));
 }
 
+static HostedState
+state_in(const Accumulator *accumulator, char *states)
+{
+	return (HostedState){STATE_OF(Datum, accumulator, states), aggregate_flag(accumulator, states)};
+}
+
 static void
 update_on_backend(void *argument)
 {
 	const HostedUpdate *update = argument;
+	const Accumulator *accumulator = update->accumulator;
 	MemoryContext caller = CurrentMemoryContext;
 
 	for (int i = 0; i < update->feed->count; i++)
-		advance(update->aggregate, update->feed->states[i], update->feed->arguments, i);
+		advance(accumulator->hosted, state_in(accumulator, update->feed->states[i]),
+				update->feed->arguments, i);
 	MemoryContextSwitchTo(caller);
-	check_memory(update->aggregate->host, update->feed->count);
+	check_memory(accumulator->hosted->host, update->feed->count);
 }
 
 static void
 hosted_update(const Accumulator *accumulator, AggregateLane *lane, const Feed *feed)
 {
-	on_backend(update_on_backend, &(HostedUpdate){(const HostedAggregate *) accumulator, feed});
+	on_backend(update_on_backend, &(HostedUpdate){accumulator, feed});
 }
 
-static const AccumulatorMethods hosted_methods = {
+const AccumulatorMethods hosted_accumulator = {
 	.size = sizeof(Datum), .has_flag = true, .update = hosted_update};
 
 static NullableDatum
-result_of(const HostedAggregate *aggregate, char *states)
+result_of(const HostedAggregate *aggregate, HostedState state)
 {
 	FunctionCallInfo call = aggregate->final;
+	ListCell *cell;
 
 	begin_call(aggregate);
 
-	NullableDatum state = current_state(aggregate, states);
+	NullableDatum last = current_state(aggregate, state);
 
 	if (call == NULL)
-		return state;
-	state.value =
-		MakeExpandedObjectReadOnly(state.value, state.isnull, aggregate->state_type.length);
-	call->args[0] = state;
+		return last;
+	last.value = MakeExpandedObjectReadOnly(last.value, last.isnull, aggregate->state_type.length);
+	call->args[0] = last;
+	foreach (cell, aggregate->direct_arguments)
+	{
+		NullableDatum *argument = &call->args[1 + foreach_current_index(cell)];
+
+		argument->value =
+			ExecEvalExpr(lfirst(cell), aggregate->node->tmpcontext, &argument->isnull);
+	}
 	return is_strict_with_null(call, 0) ? (NullableDatum){.isnull = true} : invoke(call);
+}
+
+static void
+deliver(const Finishing *finishing, int row, HostedState state)
+{
+	const HostedAggregate *aggregate = finishing->call->hosted;
+	size_t width = value_width(aggregate->result_type.kind);
+	NullableDatum result = result_of(aggregate, state);
+	Value value = {0};
+
+	if (!result.isnull)
+		value = value_from_datum(aggregate->result_type, result.value, &finishing->lane->results);
+	memcpy((char *) finishing->values + row * width, &value, width);
+	finishing->nulls[row] = result.isnull;
 }
 
 static void
 finish_on_backend(void *argument)
 {
 	const Finishing *finishing = argument;
-	const HostedAggregate *aggregate = (const HostedAggregate *) finishing->call->main;
-	size_t width = value_width(aggregate->result_type.kind);
 	MemoryContext caller = CurrentMemoryContext;
 
 	for (int i = 0; i < finishing->count; i++)
-	{
-		NullableDatum result = result_of(aggregate, finishing->states[i]);
-		Value value = {0};
-
-		if (!result.isnull)
-			value =
-				value_from_datum(aggregate->result_type, result.value, &finishing->lane->results);
-		memcpy((char *) finishing->values + i * width, &value, width);
-		finishing->nulls[i] = result.isnull;
-	}
+		deliver(finishing, i, state_in(finishing->call->main, finishing->states[i]));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -264,6 +299,38 @@ void
 finish_hosted(const Finishing *finishing)
 {
 	on_backend(finish_on_backend, (void *) finishing);
+}
+
+static void
+replay_on_backend(void *argument)
+{
+	const Finishing *finishing = argument;
+	const AggregateCall *call = finishing->call;
+	MemoryContext caller = CurrentMemoryContext;
+
+	for (int i = 0; i < finishing->count; i++)
+	{
+		HostedState state = {&(Datum){0}, &(uint8){FLAG_EMPTY}};
+		const ListPiece *piece = NULL;
+
+		while ((piece = list_next_piece(call->main, finishing->states[i], piece)) != NULL)
+		{
+			uint8 nulls[LIST_PIECE_CAPACITY];
+			Vector values = list_piece_vector(piece, nulls);
+
+			for (int row = 0; row < piece->count; row++)
+				advance(call->hosted, state, &values, row);
+		}
+		deliver(finishing, i, state);
+		ReScanExprContext(call->hosted->node->curaggcontext);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+finish_replayed(const Finishing *finishing)
+{
+	on_backend(replay_on_backend, (void *) finishing);
 }
 
 /* All of its arguments start as NULL. */
@@ -278,7 +345,7 @@ prepare_call(const HostedAggregate *aggregate, Expr *expression)
 	fmgr_info(function->funcid, info);
 	fmgr_info_set_expr((Node *) function, info);
 	InitFunctionCallInfoData(*call, info, argument_count, function->inputcollid,
-							 (Node *) aggregate->host->node, NULL);
+							 (Node *) aggregate->node, NULL);
 	for (int i = 0; i < argument_count; i++)
 		call->args[i] = (NullableDatum){.isnull = true};
 	return call;
@@ -325,8 +392,8 @@ prepare_functions(HostedAggregate *aggregate, Aggref *call, HeapTuple row)
 	aggregate->final = prepare_call(aggregate, expression);
 }
 
-Accumulator *
-hosted_accumulator(AggregateHost *host, const Aggref *call)
+HostedAggregate *
+hosted_aggregate(AggregateHost *host, const Aggref *call, bool is_replayed)
 {
 	HostedAggregate *aggregate = palloc0(sizeof(HostedAggregate));
 	HeapTuple row = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
@@ -334,7 +401,8 @@ hosted_accumulator(AggregateHost *host, const Aggref *call)
 
 	if (!HeapTupleIsValid(row))
 		elog(ERROR, "aggregate %u has no row in pg_aggregate", call->aggfnoid);
-	aggregate->accumulator.methods = &hosted_methods;
+	aggregate->node = is_replayed ? host->replay_node : host->node;
+	aggregate->direct_arguments = ExecInitExprList(call->aggdirectargs, host->parent);
 	aggregate->host = host;
 	aggregate->description.aggref = copyObject(unconstify(Aggref *, call));
 	aggregate->result_type = value_type_of(call->aggtype);
@@ -345,5 +413,5 @@ hosted_accumulator(AggregateHost *host, const Aggref *call)
 	prepare_functions(aggregate, aggregate->description.aggref, row);
 	ReleaseSysCache(row);
 	host->names = lappend(host->names, get_func_name(call->aggfnoid));
-	return &aggregate->accumulator;
+	return aggregate;
 }

@@ -17,9 +17,15 @@ void aggregate_host_reset(AggregateHost *host);
 /* The names (C strings) of its aggregates. */
 List *aggregate_host_names(const AggregateHost *host);
 
-/* An accumulator that still lacks its guard, arguments and offsets. */
-Accumulator *hosted_accumulator(AggregateHost *host, const Aggref *call);
+typedef struct HostedAggregate HostedAggregate;
 
+HostedAggregate *hosted_aggregate(AggregateHost *host, const Aggref *call, bool is_replayed);
+
+/* Holds the aggregate's own state. The accumulator names the aggregate, as the call does. */
+extern const AccumulatorMethods hosted_accumulator;
 void finish_hosted(const Finishing *finishing);
+
+/* For a call whose accumulator is a list: runs the aggregate over one group's values at a time. */
+void finish_replayed(const Finishing *finishing);
 
 #endif

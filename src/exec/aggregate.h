@@ -19,8 +19,9 @@ typedef struct AggregateCall AggregateCall;
 /* What one lane's accumulators work with. */
 typedef struct AggregateLane
 {
-	Arena *arena;              /* for what states point to */
-	Arena scratch;             /* emptied after each update and combine */
+	Arena *arena;
+	Arena *kept;               /* for what states point to */
+	Arena scratch;             /* emptied after each batch */
 	Arena results;             /* emptied before each finish */
 	bool met_backend;          /* see aggregate_each_row() */
 	struct WideSum *unsettled; /* sums that point into `scratch` */
@@ -79,6 +80,8 @@ struct Accumulator
 	const Ordering *ordering;
 	bool is_max;
 	bool keeps_first;
+
+	const struct HostedAggregate *hosted;
 };
 
 /* One call's results for some groups. The nulls start as zeros. */
@@ -108,6 +111,14 @@ struct AggregateCall
 	const Accumulator *squares;
 	bool of_sample;
 	bool takes_root;
+
+	/* For ordered sets. */
+	const Ordering *ordering;
+	bool descending;
+	double fraction;
+
+	/* For what PostgreSQL computes. */
+	const struct HostedAggregate *hosted;
 
 	/* The root of `value`, rounded to its display scale. Runs on the backend's thread. */
 	Decimal (*square_root)(Decimal value, Arena *arena);
@@ -180,7 +191,7 @@ void finish_float_variance(const Finishing *finishing);
 extern const AccumulatorMethods sum_accumulator;
 extern const AccumulatorMethods squares_accumulator;
 
-/* Moves what sums keep in the lane's scratch memory to its arena. */
+/* Moves what sums keep in the lane's scratch memory to where states are kept. */
 void sums_settle(AggregateLane *lane);
 
 /* False if the sum has no value. A box is allocated in the lane's results. */

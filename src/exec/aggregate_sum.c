@@ -92,7 +92,7 @@ widen(AggregateLane *lane, int64_t *word)
 	if (!is_wide(*word))
 	{
 		Term term = term_of(*word);
-		WideSum *wide = arena_alloc(lane->arena, sizeof(WideSum));
+		WideSum *wide = arena_alloc(lane->kept, sizeof(WideSum));
 
 		*wide = (WideSum){.digits = term.digits, .scale = term.scale};
 		*word = (int64_t) ((uintptr_t) wide << DECIMAL_TAG_BITS | TAG_WIDE);
@@ -123,7 +123,7 @@ sums_settle(AggregateLane *lane)
 		WideSum *wide = lane->unsettled;
 
 		if (decimal_is_boxed(wide->rest))
-			wide->rest = decimal_copy_box(wide->rest, lane->arena);
+			wide->rest = decimal_copy_box(wide->rest, lane->kept);
 		wide->is_unsettled = false;
 	}
 }

@@ -115,7 +115,7 @@ hold_word_contest(void *argument)
 
 		if (*flag & FLAG_BORROWED)
 		{
-			*kept = decimal_copy_box(*kept, contest->lane->arena);
+			*kept = decimal_copy_box(*kept, contest->lane->kept);
 			*flag = FLAG_VALUE;
 		}
 	}
@@ -155,7 +155,7 @@ hold_string_contest(void *argument)
 		if (candidate != NULL &&
 			(*flag == FLAG_EMPTY ||
 			 wins(accumulator, compare_strings(accumulator->ordering, candidate, &kept->string))))
-			keep_string(kept, flag, candidate, contest->lane->arena);
+			keep_string(kept, flag, candidate, contest->lane->kept);
 	}
 }
 
@@ -220,7 +220,7 @@ any_keep(const Accumulator *accumulator, AggregateLane *lane, char *states, cons
 
 		*kept = *(const ByteString *) value;
 		if (kept->length > STRING_INLINE_LENGTH)
-			kept->pointer = arena_copy(lane->arena, kept->pointer, kept->length);
+			kept->pointer = arena_copy(lane->kept, kept->pointer, kept->length);
 		return;
 	}
 
@@ -228,7 +228,7 @@ any_keep(const Accumulator *accumulator, AggregateLane *lane, char *states, cons
 
 	*kept = *(const int64_t *) value;
 	if (kind == VALUE_NUMERIC && decimal_is_boxed(*kept))
-		*kept = decimal_copy_box(*kept, lane->arena);
+		*kept = decimal_copy_box(*kept, lane->kept);
 }
 
 static void

@@ -79,10 +79,18 @@ aggregation_start(const Aggregation *aggregation, Arena *arena, double expected_
 
 	state->aggregation = aggregation;
 	state->expected_rows = expected_rows;
-	state->lane = (AggregateLane){
-		.arena = arena, .scratch = {.pool = arena->pool}, .results = {.pool = arena->pool}};
+	state->lane = (AggregateLane){.arena = arena,
+								  .kept = arena,
+								  .scratch = {.pool = arena->pool},
+								  .results = {.pool = arena->pool}};
 	state->results = arena_new(arena, Vector, aggregation->call_count);
 	return state;
+}
+
+void
+aggregation_keep_in(AggregationState *state, Arena *kept)
+{
+	state->lane.kept = kept;
 }
 
 static void

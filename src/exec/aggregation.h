@@ -27,6 +27,9 @@ bool aggregation_is_serial(const Aggregation *aggregation);
 AggregationState *aggregation_start(const Aggregation *aggregation, Arena *arena,
 									double expected_rows);
 
+/* From now on, what group states come to point to goes to `kept`, which the caller may reset. */
+void aggregation_keep_in(AggregationState *state, Arena *kept);
+
 /* Where the states of a batch's rows are. */
 typedef struct GroupTargets
 {
@@ -39,7 +42,7 @@ typedef struct GroupTargets
 void aggregation_update(AggregationState *state, const Vector *inputs, int count,
 						const GroupTargets *targets);
 
-/* Adds each source to its target; targets may repeat. The sources are not used again. */
+/* Adds each source to its target; targets may repeat. The sources stay as they are. */
 void aggregation_combine(AggregationState *state, char *const *targets, char *const *sources,
 						 int count);
 

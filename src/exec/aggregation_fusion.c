@@ -111,14 +111,23 @@ divide_steps(const Program *program, FusionPlan *plan, bool *is_read)
 	}
 }
 
+/* For a batch that is sent back, the steps before the loop run again. */
+static bool
+can_run_twice(const Program *program)
+{
+	for (int reg = 0; reg < program->step_count; reg++)
+		if (program->steps[reg].is_volatile)
+			return false;
+	return !program_calls_backend(program);
+}
+
 const FusionPlan *
 fusion_plan(const Aggregation *aggregation, bool always, void *(*allocate)(size_t size))
 {
 	const Program *program = aggregation->program;
 	int count = program->step_count;
 
-	/* A batch that is sent back runs those steps again, and PostgreSQL's may have effects. */
-	if (program_calls_backend(program) || count > LOOP_MAX_STEPS)
+	if (count > LOOP_MAX_STEPS || !can_run_twice(program))
 		return NULL;
 
 	FusionPlan *plan = allocate(sizeof(FusionPlan));
@@ -294,7 +303,7 @@ has_code(Fusion *fusion, LoopGrouping grouping, int count)
 	if (variant->status != LOOP_NOT_YET)
 		return variant->status == LOOP_READY;
 
-	/* Every lane reports its own batches, so what it expects may only count for the first. */
+	/* The rows to come count only at the start: later they are among those that were missed. */
 	variant->status =
 		fusion->plan->always
 			? loop_cache_await(&variant->ticket)

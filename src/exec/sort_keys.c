@@ -1,7 +1,5 @@
 #include "exec/sort_keys.h"
 
-#include <math.h>
-
 #include "kernels/decimal.h"
 #include "kernels/hash.h"
 
@@ -95,16 +93,6 @@ pace(uint64_t done)
 		crew_checkpoint();
 }
 
-static uint64_t
-float_word(double real)
-{
-	Value value = {.real = real == 0 ? 0 : real};
-
-	if (isnan(real))
-		return UINT64_MAX;
-	return value.word < 0 ? ~(uint64_t) value.word : value.word | SIGN_BIT;
-}
-
 /* False unless the values are integers, floats, or numerics of one scale that fit a word. */
 static bool
 write_direct_words(RowSort *sort, int index)
@@ -129,7 +117,7 @@ write_direct_words(RowSort *sort, int index)
 		}
 		*key_word(sort, sort->entries[i].item, index) =
 			method == ORDER_FLOAT
-				? float_word(*(const double *) value)
+				? float_sort_word(*(const double *) value)
 				: (method == ORDER_INT ? *value : decimal_digits(*value)) ^ SIGN_BIT;
 	}
 	return true;

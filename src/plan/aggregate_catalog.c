@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 
 #include "bridge/hosted_aggregate.h"
+#include "exec/aggregate_list.h"
 #include "plan/aggregate_catalog.h"
 #include "plan/compile_aggregation.h"
 
@@ -38,6 +39,11 @@ typedef struct AggregateEntry
 		finish, &(methods), REDUCE_NONE, AGGREGATE_CAN_FAIL | (traits)                             \
 	}
 #define FLOAT_VARIANCE(traits) FLOATS(finish_float_variance, moments_accumulator, traits)
+#define ORDERED_SET(finish)                                                                        \
+	{                                                                                              \
+		finish, &list_accumulator, REDUCE_NONE, AGGREGATE_SORTS                                    \
+	}
+#define HOSTED (AGGREGATE_HOSTED | AGGREGATE_CAN_FAIL)
 
 /*
  * A numeric sum fails only past 131,072 digits. That is not counted as a way to fail, or no sum
@@ -70,12 +76,26 @@ static const AggregateEntry entries[] = {
 	 {finish_value, &word_accumulator, REDUCE_AND, 0}},
 	{{F_BOOL_OR, INTEGER_TYPES(F_BIT_OR)}, {finish_value, &word_accumulator, REDUCE_OR, 0}},
 	{{INTEGER_TYPES(F_BIT_XOR)}, {finish_value, &word_accumulator, REDUCE_XOR, 0}},
+
+	{{F_STRING_AGG_TEXT_TEXT, F_STRING_AGG_BYTEA_BYTEA},
+	 {finish_concatenation, &concatenation_accumulator, REDUCE_NONE, AGGREGATE_SEES_ORDER}},
+	{{F_ARRAY_AGG_ANYNONARRAY, F_ARRAY_AGG_ANYARRAY, F_JSON_AGG, F_JSONB_AGG},
+	 {finish_replayed, &ordered_list_accumulator, REDUCE_NONE, HOSTED | AGGREGATE_SEES_ORDER}},
+
+	{{F_PERCENTILE_DISC_FLOAT8_ANYELEMENT}, ORDERED_SET(finish_percentile_discrete)},
+	{{F_PERCENTILE_CONT_FLOAT8_FLOAT8}, ORDERED_SET(finish_percentile_continuous)},
+	{{F_MODE}, ORDERED_SET(finish_mode)},
 };
 
 static const AggregateRecipe any_value = {finish_value, NULL, REDUCE_NONE, AGGREGATE_ANY_VALUE};
 static const AggregateRecipe extreme = {finish_value, NULL, REDUCE_NONE, AGGREGATE_EXTREME};
-static const AggregateRecipe hosted = {
-	finish_hosted, NULL, REDUCE_NONE, AGGREGATE_HOSTED | AGGREGATE_CAN_FAIL | AGGREGATE_SEES_ORDER};
+static const AggregateRecipe hosted = {finish_hosted, &hosted_accumulator, REDUCE_NONE,
+									   HOSTED | AGGREGATE_SEES_ORDER};
+
+/* The state of an ordered set takes tens of kilobytes, so only one group gets one at a time. */
+static const AggregateRecipe hosted_set = {finish_replayed, &list_accumulator, REDUCE_NONE, HOSTED};
+static const AggregateRecipe users_set = {finish_replayed, &ordered_list_accumulator, REDUCE_NONE,
+										  HOSTED | AGGREGATE_SEES_ORDER};
 
 FormData_pg_aggregate
 aggregate_definition(Oid aggregate)
@@ -91,17 +111,30 @@ aggregate_definition(Oid aggregate)
 	return definition;
 }
 
+static bool
+is_valid_fraction(const Node *argument)
+{
+	const Const *constant = (const Const *) argument;
+
+	return IsA(argument, Const) && constant->consttype == FLOAT8OID && !constant->constisnull &&
+		   DatumGetFloat8(constant->constvalue) >= 0 && DatumGetFloat8(constant->constvalue) <= 1;
+}
+
 const AggregateRecipe *
 aggregate_recipe(const Aggref *call)
 {
 	if (!OidIsValid(call->aggfnoid))
 		return &any_value;
 	if (call->aggfnoid >= FirstGenbkiObjectId)
-		return &hosted;
+		return AGGKIND_IS_ORDERED_SET(call->aggkind) ? &users_set : &hosted;
+	if (call->aggdirectargs != NIL && !is_valid_fraction(linitial(call->aggdirectargs)))
+		return &hosted_set;
 	for (size_t i = 0; i < lengthof(entries); i++)
 		for (int j = 0; j < MOST_SIGNATURES; j++)
 			if (entries[i].functions[j] == call->aggfnoid)
 				return &entries[i].recipe;
+	if (AGGKIND_IS_ORDERED_SET(call->aggkind))
+		return &hosted_set;
 
 	/* Of arrays, the ordering depends on an element type that may have none. */
 	if (OidIsValid(aggregate_definition(call->aggfnoid).aggsortop) &&
@@ -111,7 +144,7 @@ aggregate_recipe(const Aggref *call)
 	return &hosted;
 }
 
-static bool
+bool
 may_execute(Oid role, Oid function)
 {
 	return !OidIsValid(function) ||
@@ -137,8 +170,14 @@ aggregate_is_supported(const Aggref *call)
 		return true;
 
 	FormData_pg_aggregate definition = aggregate_definition(call->aggfnoid);
+	ListCell *cell;
 
-	return definition.aggkind == AGGKIND_NORMAL && is_permitted(&definition);
+	foreach (cell, call->aggdirectargs)
+		if (!IsA(lfirst(cell), Const) &&
+			!(IsA(lfirst(cell), Param) && lfirst_node(Param, cell)->paramkind == PARAM_EXTERN))
+			return false;
+	return (definition.aggkind == AGGKIND_NORMAL || list_length(call->args) == 1) &&
+		   is_permitted(&definition);
 }
 
 bool
@@ -161,7 +200,7 @@ aggregate_empty_result(const Aggref *call)
 	if (recipe->finish == finish_count)
 		return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false,
 								  true);
-	if (recipe->traits & AGGREGATE_HOSTED)
+	if (recipe == &hosted || recipe == &hosted_set || recipe == &users_set)
 		return NULL;
 	return (Expr *) makeNullConst(call->aggtype, -1, call->aggcollid);
 }

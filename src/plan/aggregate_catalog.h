@@ -17,7 +17,8 @@ typedef enum AggregateTrait
 	AGGREGATE_SEES_ORDER = 1 << 5, /* see aggregate_depends_on_order() */
 	AGGREGATE_EXTREME = 1 << 6,    /* min or max: its accumulator follows from the ordering */
 	AGGREGATE_ANY_VALUE = 1 << 7,  /* its accumulator follows from the argument's kind */
-	AGGREGATE_HOSTED = 1 << 8      /* PostgreSQL runs it */
+	AGGREGATE_SORTS = 1 << 8,      /* an ordered-set aggregate with a kernel */
+	AGGREGATE_HOSTED = 1 << 9      /* PostgreSQL runs it */
 } AggregateTrait;
 
 typedef struct AggregateRecipe
@@ -33,5 +34,8 @@ const AggregateRecipe *aggregate_recipe(const Aggref *call);
 
 /* The fixed part of its row in pg_aggregate. */
 FormData_pg_aggregate aggregate_definition(Oid aggregate);
+
+/* True also if there is no such function, as InvalidOid says. */
+bool may_execute(Oid role, Oid function);
 
 #endif

@@ -71,7 +71,7 @@ are_interchangeable(const Accumulator *a, const Accumulator *b)
 {
 	if (a->methods != b->methods || a->reduction != b->reduction || a->choice != b->choice ||
 		a->guard != b->guard || a->ordering != b->ordering || a->is_max != b->is_max ||
-		a->argument_count != b->argument_count)
+		a->hosted != b->hosted || a->argument_count != b->argument_count)
 		return false;
 	for (int i = 0; i < a->argument_count; i++)
 		if (a->arguments[i].output != b->arguments[i].output)
@@ -133,37 +133,39 @@ make_extreme(const Aggref *call, Accumulator *accumulator)
 }
 
 static const Accumulator *
-add_hosted(AggregationBuilder *builder, const Aggref *call, Accumulator inputs)
-{
-	if (builder->aggregation->host == NULL)
-		builder->aggregation->host = aggregate_host_create(builder->compiler->parent);
-
-	Accumulator *accumulator = hosted_accumulator(builder->aggregation->host, call);
-
-	inputs.methods = accumulator->methods;
-	inputs.choice = ROWS_ALL;
-	*accumulator = inputs;
-	builder->accumulators = lappend(builder->accumulators, accumulator);
-	return accumulator;
-}
-
-static const Accumulator *
 add_main(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe *recipe,
 		 Accumulator accumulator)
 {
-	if (recipe->traits & AGGREGATE_HOSTED)
-		return add_hosted(builder, call, accumulator);
 	accumulator.methods = recipe->methods;
 	accumulator.reduction = recipe->reduction;
+	if (recipe->traits & (AGGREGATE_ANY_VALUE | AGGREGATE_HOSTED))
+		accumulator.choice = ROWS_ALL;
 	if (recipe->traits & AGGREGATE_EXTREME)
 		make_extreme(call, &accumulator);
 	if (recipe->traits & AGGREGATE_ANY_VALUE)
-	{
-		accumulator.choice = ROWS_ALL;
 		accumulator.methods = accumulator.arguments[0].kind == VALUE_BYTES ? &any_string_accumulator
 																		   : &any_word_accumulator;
-	}
 	return accumulator.methods != NULL ? share(builder, accumulator) : NULL;
+}
+
+static const HostedAggregate *
+add_hosted(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe *recipe)
+{
+	if (builder->aggregation->host == NULL)
+		builder->aggregation->host = aggregate_host_create(builder->compiler->parent);
+	return hosted_aggregate(builder->aggregation->host, call, recipe->finish == finish_replayed);
+}
+
+static void
+describe_ordered_set(const Aggref *call, AggregateCall *result)
+{
+	Node *argument = (Node *) linitial_node(TargetEntry, call->args)->expr;
+
+	result->ordering =
+		ordering_for(linitial_node(SortGroupClause, call->aggorder)->sortop, exprType(argument),
+					 exprCollation(argument), &result->descending);
+	if (call->aggdirectargs != NIL)
+		result->fraction = DatumGetFloat8(linitial_node(Const, call->aggdirectargs)->constvalue);
 }
 
 /*
@@ -200,13 +202,19 @@ compile_call(AggregationBuilder *builder, const Aggref *call)
 	Accumulator inputs = accumulator_for(builder, call);
 	AggregateCall result = {.finish = recipe->finish,
 							.kind = value_type_of(call->aggtype).kind,
-							.main = add_main(builder, call, recipe, inputs),
 							.of_sample = recipe->traits & AGGREGATE_OF_SAMPLE,
 							.takes_root = recipe->traits & AGGREGATE_TAKES_ROOT,
 							.square_root = square_root_at_scale};
 
 	if (OidIsValid(call->aggfnoid))
 		InvokeFunctionExecuteHook(call->aggfnoid);
+	if (recipe->traits & AGGREGATE_HOSTED)
+		result.hosted = add_hosted(builder, call, recipe);
+	if (recipe->methods == &hosted_accumulator)
+		inputs.hosted = result.hosted;
+	result.main = add_main(builder, call, recipe, inputs);
+	if (recipe->traits & AGGREGATE_SORTS)
+		describe_ordered_set(call, &result);
 	if (recipe->traits & AGGREGATE_COUNTS)
 		add_counts(builder, inputs, &result);
 	if (recipe->traits & AGGREGATE_SQUARES)

@@ -8,8 +8,9 @@
 /*
  * A call is an Aggref over the logical plan's columns, with AGGSPLIT_SIMPLE and perhaps a FILTER.
  * The planner has dealt with DISTINCT, and with ORDER BY by sorting the input; resjunk arguments
- * are gone. An Aggref whose aggfnoid is InvalidOid is laser's own "any value": the argument of
- * some row that passes its FILTER (of the first such row, if there is one lane), NULL or not.
+ * are gone. An ordered-set aggregate keeps its ORDER BY, and sorts by itself. An Aggref whose
+ * aggfnoid is InvalidOid is laser's own "any value": the argument of some row that passes its
+ * FILTER (of the first such row, if there is one lane), NULL or not.
  */
 bool aggregate_is_supported(const Aggref *call);
 
