@@ -51,7 +51,7 @@ test-versions: tools
 		echo "PostgreSQL $$version"; \
 		pg_config=$$($(PYTHON) -m harness.versions $$version); \
 		$(SUBMAKE) $(JOBS) PG_CONFIG=$$pg_config all; \
-		$(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
+		UPGRADE_FROM=15 $(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
 	done
 
 C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')

@@ -101,7 +101,8 @@ class Cluster:
             "group": SERVER_ACCOUNT,
             "extra_groups": [],
         }
-        return self.run(program, *arguments, cwd="/", **(account if SERVER_ACCOUNT else {}))
+        options = account if SERVER_ACCOUNT else {}
+        return self.run(program, *arguments, cwd=self.socket_folder, **options)
 
     def psql(self, script: str, database: str = "postgres") -> str:
         """Runs a script up to its first error, and returns the bare rows."""
