@@ -5,6 +5,7 @@ after each crash, and on a standby. The seed fixes each session's choices, but n
 """
 
 import argparse
+import logging
 import os
 import random
 import signal
@@ -128,6 +129,7 @@ class Trial:
 
 def run(primary: Cluster, crashes: int, seconds: float, seed: int) -> Counter[str]:
     """Returns how many steps of each kind were completed."""
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # It warns of each lost connection.
     primary.psql(SCHEMA)
     with standby_of(primary) as standby:
         trial = Trial(primary, standby, seed)
