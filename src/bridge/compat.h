@@ -1,6 +1,8 @@
 /*
  * The differences between PostgreSQL 15, 16, 17 and 18. The Makefile includes this header ahead of
- * every source file that sees the server's headers.
+ * every source file that sees the server's headers. The source uses the names of 15.
+ *
+ * The table scan callbacks whose protocol changed are in storage/scan_protocols.c.
  */
 #ifndef LASER_BRIDGE_COMPAT_H
 #define LASER_BRIDGE_COMPAT_H
@@ -11,15 +13,51 @@
 #error "laser needs PostgreSQL 15, 16, 17 or 18"
 #endif
 
-/* Parameters or arguments, with a leading comma, that only some versions have. */
-#if PG_VERSION_NUM >= 180000
-#define BEFORE_18(...)
-#else
-#define BEFORE_18(...) , __VA_ARGS__
-#endif
+/*
+ * SINCE_16() and its kin add arguments, parameters or initializers, after a comma, in the versions
+ * that have them. ONLY_IN_18() adds no comma.
+ */
 
 #if PG_VERSION_NUM >= 160000
+#include "catalog/pg_proc_d.h"
 #include "varatt.h"
+#define SINCE_16(...) , __VA_ARGS__
+#define RelFileNode RelFileLocator
+#define rd_node rd_locator
+#define relation_set_new_filenode relation_set_new_filelocator
+#define t_counts counts
+#define t_tuples_returned tuples_returned
+#define pg_proc_aclcheck(function, role, mode)                                                     \
+	object_aclcheck(ProcedureRelationId, function, role, mode)
+
+/* TU_None and TU_All are 0 and 1. */
+#define UpdateIndexes TU_UpdateIndexes
+#else
+#define SINCE_16(...)
+#define UpdateIndexes bool
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define SINCE_17(...) , __VA_ARGS__
+#else
+#define SINCE_17(...)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define SINCE_18(...) , __VA_ARGS__
+#define ONLY_IN_18(...) __VA_ARGS__
+#define BEFORE_18(...)
+#define F_REVERSE F_REVERSE_TEXT
+#define lc_collate_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->collate_is_c)
+#define lc_ctype_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->ctype_is_c)
+#define parallel_scan_set_relation(scan, relation) ((scan)->phs_locator = (relation)->rd_locator)
+#define bitmap_scan_disable_prefetch(state) ((void) (state))
+#else
+#define SINCE_18(...)
+#define ONLY_IN_18(...)
+#define BEFORE_18(...) , __VA_ARGS__
+#define parallel_scan_set_relation(scan, relation) ((scan)->phs_relid = RelationGetRelid(relation))
+#define bitmap_scan_disable_prefetch(state) ((state)->prefetch_maximum = 0)
 #endif
 
 #endif

@@ -16,6 +16,7 @@
 #include "storage/rewrite.h"
 #include "storage/row_lock.h"
 #include "storage/scan.h"
+#include "storage/scan_protocols.h"
 #include "storage/scan_tuning.h"
 #include "storage/slot.h"
 #include "storage/vacuum.h"
@@ -91,8 +92,8 @@ const TableAmRoutine laser_table_routine = {
 	.parallelscan_estimate = parallelscan_estimate,
 	.parallelscan_initialize = parallelscan_initialize,
 	.parallelscan_reinitialize = parallelscan_reinitialize,
-	.scan_bitmap_next_block = scan_bitmap_next_block,
-	.scan_bitmap_next_tuple = scan_bitmap_next_tuple,
+	.scan_bitmap_next_tuple =
+		scan_bitmap_next_tuple BEFORE_18(.scan_bitmap_next_block = scan_bitmap_next_block),
 	.scan_sample_next_block = scan_sample_next_block,
 	.scan_sample_next_tuple = scan_sample_next_tuple,
 	.scan_analyze_next_block = scan_analyze_next_block,

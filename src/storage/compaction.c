@@ -40,7 +40,7 @@ copy_kept_rows(Merge *merge, const RowGroup *group)
 	for (RowNumber block = group_next_block(relation, group, 0); block < group->end;
 		 block = group_next_block(relation, group, block + ROWS_PER_BLOCK))
 	{
-		vacuum_delay_point();
+		vacuum_delay_point(ONLY_IN_18(false));
 		row_range_load(&range, relation, group, block, block + ROWS_PER_BLOCK);
 		for (RowNumber number = block; number < block + ROWS_PER_BLOCK; number++)
 		{
@@ -200,7 +200,7 @@ compact_groups(Vacuum *vacuum)
 
 	for (int i = 0; i < vacuum->list.count; i++)
 	{
-		vacuum_delay_point();
+		vacuum_delay_point(ONLY_IN_18(false));
 		compact_group(&merge, &vacuum->list.groups[i], vacuum->kept_rows[i]);
 	}
 	finish_merge(&merge);

@@ -143,7 +143,7 @@ next_indexed(ValidateIndexState *state)
 	Datum encoded;
 	bool isnull;
 
-	if (!tuplesort_getdatum(state->tuplesort, true, &encoded, &isnull, NULL))
+	if (!tuplesort_getdatum(state->tuplesort, true SINCE_16(false), &encoded, &isnull, NULL))
 		return PG_INT64_MAX;
 	return DatumGetInt64(encoded);
 }

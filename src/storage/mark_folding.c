@@ -82,7 +82,7 @@ fold_marks(Vacuum *vacuum, bool unread)
 			return;
 		first = mark_window(next);
 		pfree(next);
-		vacuum_delay_point();
+		vacuum_delay_point(ONLY_IN_18(false));
 		fold_window(vacuum, first, unread);
 	}
 }

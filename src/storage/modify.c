@@ -240,7 +240,7 @@ key_sharers(const Row *row)
 TM_Result
 tuple_update(Relation relation, ItemPointer tid, TupleTableSlot *slot, CommandId cid,
 			 Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *failure,
-			 LockTupleMode *mode, bool *update_indexes)
+			 LockTupleMode *mode, UpdateIndexes *update_indexes)
 {
 	Stamp stamp = own_stamp(cid);
 	Claim claim = {.relation = relation,
@@ -272,6 +272,6 @@ tuple_update(Relation relation, ItemPointer tid, TupleTableSlot *slot, CommandId
 	/* Applications tell an upsert's updates from its inserts by RETURNING xmax. */
 	slot_set_identity(slot, relation, successor, stamp,
 					  was_locked ? stamp.xid : InvalidTransactionId);
-	pgstat_count_heap_update(relation, false);
+	pgstat_count_heap_update(relation, false SINCE_16(false));
 	return TM_Ok;
 }

@@ -18,6 +18,6 @@ TM_Result tuple_delete(Relation relation, ItemPointer tid, CommandId cid, Snapsh
 					   bool changing_partition);
 TM_Result tuple_update(Relation relation, ItemPointer tid, TupleTableSlot *slot, CommandId cid,
 					   Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *failure,
-					   LockTupleMode *mode, bool *update_indexes);
+					   LockTupleMode *mode, UpdateIndexes *update_indexes);
 
 #endif

@@ -277,7 +277,7 @@ page_patch(Relation relation, Buffer buffer, const void *place, const void *byte
 void
 log_standby_conflict(Relation relation, FullTransactionId xid)
 {
-	xl_btree_reuse_page record = {relation->rd_node, META_BLOCK, xid};
+	xl_btree_reuse_page record = {relation->rd_node, META_BLOCK, xid SINCE_16(false)};
 
 	if (!RelationNeedsWAL(relation) || !XLogStandbyInfoActive())
 		return;

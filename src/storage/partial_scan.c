@@ -5,7 +5,6 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
-#include "nodes/tidbitmap.h"
 #include "pgstat.h"
 
 #include "storage/scan.h"
@@ -19,20 +18,21 @@ static const uint64 whole_block[WINDOWS_PER_BLOCK] = {PG_UINT64_MAX, PG_UINT64_M
 													  PG_UINT64_MAX};
 
 bool
-scan_bitmap_next_block(TableScanDesc base, TBMIterateResult *result)
+scan_load_bitmap_block(TableScanDesc base, BlockNumber number, const OffsetNumber *offsets,
+					   int count)
 {
 	RowScan *scan = (RowScan *) base;
-	RowNumber block = (RowNumber) result->blockno * ROWS_PER_BLOCK;
+	RowNumber block = (RowNumber) number * ROWS_PER_BLOCK;
 	uint64 wanted[WINDOWS_PER_BLOCK] = {0};
-	bool lossy = result->ntuples < 0;
+	bool lossy = count < 0;
 	RowGroup group;
 
 	if (!directory_find(base->rs_rd, block, &group) ||
 		!group_make_readable(base->rs_rd, &group, block, base->rs_snapshot))
 		return false;
-	for (int i = 0; i < result->ntuples; i++)
+	for (int i = 0; i < count; i++)
 	{
-		RowNumber row = block + result->offsets[i] - 1;
+		RowNumber row = block + offsets[i] - 1;
 
 		wanted[window_in_block(row)] |= row_bit(row);
 	}
@@ -41,7 +41,7 @@ scan_bitmap_next_block(TableScanDesc base, TBMIterateResult *result)
 }
 
 bool
-scan_bitmap_next_tuple(TableScanDesc base, TBMIterateResult *result, TupleTableSlot *slot)
+scan_next_bitmap_row(TableScanDesc base, TupleTableSlot *slot)
 {
 	RowScan *scan = (RowScan *) base;
 	Row row;
@@ -131,7 +131,7 @@ begin_analyze(RowScan *scan)
 
 /* ANALYZE picks blocks of the file. Each stands for an equal slice of the row numbers. */
 bool
-scan_analyze_next_block(TableScanDesc base, BlockNumber block, BufferAccessStrategy strategy)
+scan_analyze_block(TableScanDesc base, BlockNumber block)
 {
 	RowScan *scan = (RowScan *) base;
 

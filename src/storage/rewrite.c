@@ -127,7 +127,7 @@ copy_by_sort(Rewrite *rewrite, TupleTableSlot *slot, Relation index)
 static void
 copy_by_index(Rewrite *rewrite, TupleTableSlot *slot, Relation index)
 {
-	IndexScanDesc scan = index_beginscan(rewrite->source, index, SnapshotAny, 0, 0);
+	IndexScanDesc scan = index_beginscan(rewrite->source, index, SnapshotAny SINCE_18(NULL), 0, 0);
 
 	pgstat_progress_update_param(PROGRESS_CLUSTER_PHASE, PROGRESS_CLUSTER_PHASE_INDEX_SCAN_HEAP);
 	index_rescan(scan, NULL, 0, NULL, 0);

@@ -89,7 +89,7 @@ wait_for(Claim *claim, TransactionId blocker, bool joins_queue)
 	LOCKMODE mode = queue_modes[claim->mode];
 
 	if (claim->wait_policy != LockWaitBlock)
-		return ConditionalXactLockTableWait(blocker);
+		return ConditionalXactLockTableWait(blocker SINCE_18(false));
 	if (joins_queue && !claim->queued)
 	{
 		LockTuple(claim->relation, &tid, mode);

@@ -327,7 +327,7 @@ Size
 parallelscan_initialize(Relation relation, ParallelTableScanDesc parallel)
 {
 	writer_flush(relation);
-	parallel->phs_relid = RelationGetRelid(relation);
+	parallel_scan_set_relation(parallel, relation);
 	parallel->phs_syncscan = false;
 	pg_atomic_init_u64(&((ParallelScan *) parallel)->next_row, 0);
 	return sizeof(ParallelScan);

@@ -55,6 +55,12 @@ void scan_set_bounds(RowScan *scan, RowNumber first, RowNumber end);
 /* The row lasts until the scan moves. */
 bool scan_next_row(RowScan *scan, ScanDirection direction, Row *row);
 
+/* For scan_protocols.c. A negative `count` stands for every row of the block. */
+bool scan_load_bitmap_block(TableScanDesc scan, BlockNumber number, const OffsetNumber *offsets,
+							int count);
+bool scan_next_bitmap_row(TableScanDesc scan, TupleTableSlot *slot);
+bool scan_analyze_block(TableScanDesc scan, BlockNumber block);
+
 /* The callbacks of the same names. */
 TableScanDesc scan_begin(Relation relation, Snapshot snapshot, int key_count, ScanKey keys,
 						 ParallelTableScanDesc parallel, uint32 flags);
@@ -66,13 +72,9 @@ void scan_set_tidrange(TableScanDesc scan, ItemPointer low, ItemPointer high);
 Size parallelscan_estimate(Relation relation);
 Size parallelscan_initialize(Relation relation, ParallelTableScanDesc parallel);
 void parallelscan_reinitialize(Relation relation, ParallelTableScanDesc parallel);
-bool scan_bitmap_next_block(TableScanDesc scan, struct TBMIterateResult *block);
-bool scan_bitmap_next_tuple(TableScanDesc scan, struct TBMIterateResult *block,
-							TupleTableSlot *slot);
 bool scan_sample_next_block(TableScanDesc scan, struct SampleScanState *state);
 bool scan_sample_next_tuple(TableScanDesc scan, struct SampleScanState *state,
 							TupleTableSlot *slot);
-bool scan_analyze_next_block(TableScanDesc scan, BlockNumber block, BufferAccessStrategy strategy);
 bool scan_analyze_next_tuple(TableScanDesc scan, TransactionId horizon, double *live, double *dead,
 							 TupleTableSlot *slot);
 

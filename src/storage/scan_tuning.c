@@ -42,7 +42,7 @@ tune_node(PlanState *state, void *context)
 		recheck = ((BitmapHeapScan *) state->plan)->bitmapqualorig;
 
 		/* It would prefetch TIDs' block numbers from the file, and fail past its last segment. */
-		((BitmapHeapScanState *) state)->prefetch_maximum = 0;
+		bitmap_scan_disable_prefetch((BitmapHeapScanState *) state);
 	}
 	limit_columns((ScanState *) state, recheck);
 	return planstate_tree_walker(state, tune_node, context);

@@ -168,6 +168,12 @@ get_system_attribute(TupleTableSlot *base, int attribute, bool *isnull)
 	return CommandIdGetDatum(system->cid);
 }
 
+__attribute__((unused)) static bool
+is_own_row(TupleTableSlot *slot)
+{
+	return TransactionIdIsCurrentTransactionId(((LaserSlot *) slot)->system.xmin);
+}
+
 static void
 materialize_slot(TupleTableSlot *slot)
 {
@@ -205,10 +211,10 @@ copy_heap_tuple(TupleTableSlot *base)
 }
 
 static MinimalTuple
-copy_minimal_tuple(TupleTableSlot *slot)
+copy_minimal_tuple(TupleTableSlot *slot SINCE_18(Size extra))
 {
 	slot_getallattrs(slot);
-	return TTSOpsVirtual.copy_minimal_tuple(slot);
+	return TTSOpsVirtual.copy_minimal_tuple(slot SINCE_18(extra));
 }
 
 const TupleTableSlotOps laser_slot_ops = {
@@ -217,7 +223,7 @@ const TupleTableSlotOps laser_slot_ops = {
 	.release = release_slot,
 	.clear = clear_slot,
 	.getsomeattrs = get_some_attributes,
-	.getsysattr = get_system_attribute,
+	.getsysattr = get_system_attribute SINCE_17(.is_current_xact_tuple = is_own_row),
 	.materialize = materialize_slot,
 	.copyslot = copy_slot,
 	.copy_heap_tuple = copy_heap_tuple,

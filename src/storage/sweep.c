@@ -211,7 +211,7 @@ move_before(Relation relation, BlockNumber limit)
 		qsort(list.groups, list.count, sizeof(RowGroup), compare_last_block_first);
 	for (int i = 0; i < list.count && list.groups[i].block + list.groups[i].page_count > limit; i++)
 	{
-		vacuum_delay_point();
+		vacuum_delay_point(ONLY_IN_18(false));
 		if (!move_group(relation, group_first(&list.groups[i])))
 			break;
 	}

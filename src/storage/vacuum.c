@@ -167,7 +167,7 @@ survey_group(const Vacuum *vacuum, Survey *survey, const RowGroup *group)
 	for (RowNumber block = group_next_block(relation, group, 0); block < group->end;
 		 block = group_next_block(relation, group, block + ROWS_PER_BLOCK))
 	{
-		vacuum_delay_point();
+		vacuum_delay_point(ONLY_IN_18(false));
 		row_range_load(&range, relation, group, block, block + ROWS_PER_BLOCK);
 		for (RowNumber first = block; first < block + ROWS_PER_BLOCK; first += WINDOW_ROWS)
 			kept += survey_window(vacuum, survey, &range, first,
@@ -244,8 +244,8 @@ vacuum_index(Relation index, Survey *survey, BufferAccessStrategy strategy)
 
 	result = index_vacuum_cleanup(&info, result);
 	if (result != NULL && !result->estimated_count)
-		vac_update_relstats(index, result->num_pages, result->num_index_tuples, 0, false,
-							InvalidTransactionId, InvalidMultiXactId, NULL, NULL, false);
+		vac_update_relstats(index, result->num_pages, result->num_index_tuples, 0 SINCE_18(0),
+							false, InvalidTransactionId, InvalidMultiXactId, NULL, NULL, false);
 }
 
 static void
@@ -309,6 +309,7 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	int index_count;
 	TableState state;
 	Survey survey = {0};
+	ONLY_IN_18(TimestampTz started_at = GetCurrentTimestamp());
 
 	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(relation));
 	vac_open_indexes(relation, RowExclusiveLock, &index_count, &indexes);
@@ -324,9 +325,11 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	vac_close_indexes(index_count, indexes, NoLock);
 
 	/* No transaction before the horizon is named any more, and a multixact never is. */
-	vac_update_relstats(relation, RelationGetNumberOfBlocks(relation), (double) survey.live, 0,
-						index_count > 0, vacuum.horizon, oldest_multixact, NULL, NULL, false);
-	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live, survey.recently_dead);
+	vac_update_relstats(relation, RelationGetNumberOfBlocks(relation), (double) survey.live,
+						0 SINCE_18(0), index_count > 0, vacuum.horizon, oldest_multixact, NULL,
+						NULL, false);
+	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live,
+						 survey.recently_dead SINCE_18(started_at));
 	pgstat_progress_end_command();
 	ereport(parameters->options & VACOPT_VERBOSE ? INFO : DEBUG2,
 			errmsg("vacuumed laser table \"%s\"", RelationGetRelationName(relation)),
