@@ -73,8 +73,9 @@ typedef struct ReduceInput
 typedef struct ReduceKernels
 {
 	/*
-	 * Writes one partial per slot; for numerics, digits at the first word's scale. False if words
-	 * cannot hold the result: a sum may overflow, or numerics are boxed or differ in scale.
+	 * Writes one partial per slot, in room for REDUCE_MAX_SLOTS; for numerics, digits at the first
+	 * word's scale. False if words cannot hold the result: a sum may overflow, or numerics are
+	 * boxed or differ in scale.
 	 */
 	bool (*reduce)(Reduction reduction, const ReduceInput *input, int64_t *partials);
 } ReduceKernels;

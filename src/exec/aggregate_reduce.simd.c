@@ -5,6 +5,17 @@
 /* Neighbouring rows often share a slot. Taking turns among copies keeps them from waiting. */
 #define COPIES 4
 
+/* Up to this many slots, offering each row to all of them at once beats finding its own. */
+#define MASKED_SLOTS 4
+
+#if defined(SIMD_BUILD_AVX512)
+#define WIDTH 8
+#elif defined(SIMD_BUILD_AVX2)
+#define WIDTH 4
+#else
+#define WIDTH 2
+#endif
+
 static bool
 words_suffice(Reduction reduction, const ReduceInput *input, int shift)
 {
@@ -29,6 +40,37 @@ add_row(Reduction reduction, int64_t partial, const int64_t *words, int row, int
 	return reduction_merge(reduction, partial, reduction == REDUCE_COUNT ? 1 : words[row] >> shift);
 }
 
+typedef int64_t Words __attribute__((vector_size(WIDTH * 8), aligned(8)));
+
+ALWAYS_INLINE void
+add_masked(Reduction reduction, const ReduceInput *input, int shift, int64_t *partials)
+{
+	Words sums[MASKED_SLOTS] = {0};
+	int row = 0;
+
+	for (; row + WIDTH <= input->count; row += WIDTH)
+	{
+		Words words = reduction == REDUCE_COUNT ? (Words){0} + 1
+												: *(const Words *) &input->words[row] >> shift;
+		Words slots;
+
+		for (int i = 0; i < WIDTH; i++)
+			slots[i] = input->slots[row + i];
+#pragma GCC unroll 4
+		for (int slot = 0; slot < MASKED_SLOTS; slot++)
+			sums[slot] += words & (slots == slot);
+	}
+#pragma GCC unroll 4
+	for (int slot = 0; slot < MASKED_SLOTS; slot++)
+	{
+		partials[slot] = 0;
+		for (int i = 0; i < WIDTH; i++)
+			partials[slot] += sums[slot][i];
+	}
+	for (; row < input->count; row++)
+		partials[input->slots[row]] += add_row(reduction, 0, input->words, row, shift);
+}
+
 ALWAYS_INLINE void
 reduce_by(Reduction reduction, const ReduceInput *input, int shift, int64_t *partials)
 {
@@ -43,6 +85,11 @@ reduce_by(Reduction reduction, const ReduceInput *input, int shift, int64_t *par
 		for (int i = 0; i < count; i++)
 			partial = add_row(reduction, partial, words, i, shift);
 		partials[0] = partial;
+		return;
+	}
+	if (WIDTH >= MASKED_SLOTS && reduction <= REDUCE_SUM && input->slot_count <= MASKED_SLOTS)
+	{
+		add_masked(reduction, input, shift, partials);
 		return;
 	}
 

@@ -233,7 +233,12 @@ static void
 sum_fold(const Accumulator *accumulator, AggregateLane *lane, char *states, int64_t partial,
 		 int scale)
 {
-	add_term(lane, STATE_OF(int64_t, accumulator, states), (Term){partial, scale});
+	int64_t *word = STATE_OF(int64_t, accumulator, states);
+	int64_t shifted;
+
+	if (__builtin_mul_overflow(partial, 1 << DECIMAL_TAG_BITS, &shifted) ||
+		!try_add_narrow(word, shifted, scale + 1))
+		add_term(lane, word, (Term){partial, scale});
 }
 
 static void

@@ -5,7 +5,8 @@
 
 /* What a loop saves over the kernels for each row, in seconds. */
 #define SAVED_PER_STEP 1.0e-10
-#define SAVED_PER_REDUCTION 1.5e-10
+#define SAVED_PER_TOTAL 1.0e-10
+#define SAVED_PER_PARTIAL 2.5e-10
 
 /* For fewer rows, even looking a loop up is not worth it. */
 #define FEWEST_ROWS 50000
@@ -290,8 +291,10 @@ build_variant(Fusion *fusion, LoopGrouping grouping)
 static double
 saved_per_row(const FusionPlan *plan, LoopGrouping grouping)
 {
-	return SAVED_PER_STEP * plan->fused_steps +
-		   (grouping == GROUPING_ROWS ? 0 : SAVED_PER_REDUCTION * plan->reductions);
+	static const double per_reduction[GROUPING_COUNT] = {
+		[GROUPING_NONE] = SAVED_PER_TOTAL, [GROUPING_SLOTS] = SAVED_PER_PARTIAL};
+
+	return SAVED_PER_STEP * plan->fused_steps + per_reduction[grouping] * plan->reductions;
 }
 
 static bool
@@ -303,12 +306,9 @@ has_code(Fusion *fusion, LoopGrouping grouping, int count)
 	if (variant->status != LOOP_NOT_YET)
 		return variant->status == LOOP_READY;
 
-	/* The rows to come count only at the start: later they are among those that were missed. */
-	variant->status =
-		fusion->plan->always
-			? loop_cache_await(&variant->ticket)
-			: loop_cache_poll(&variant->ticket, saved * count,
-							  variant->ticket.was_missing ? 0 : saved * fusion->expected_rows);
+	variant->status = fusion->plan->always ? loop_cache_await(&variant->ticket)
+										   : loop_cache_poll(&variant->ticket, saved * count,
+															 saved * fusion->expected_rows);
 	fusion->compile_seconds += variant->ticket.compile_seconds;
 	return variant->status == LOOP_READY;
 }

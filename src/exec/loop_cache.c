@@ -11,8 +11,8 @@
 #include "runtime/crew.h"
 
 /* What compiling takes from the queries that run meanwhile, in seconds of one core. */
-#define LOAD_COST 0.020
-#define COMPILE_COST 0.004
+#define LOAD_COST 0.030
+#define COMPILE_COST 0.006
 #define COMPILE_COST_PER_STEP 0.0001
 
 #define CHECKPOINT_NS 2000000
@@ -213,7 +213,11 @@ poll_locked(LoopTicket *ticket, double saved_now, double saved_later)
 	double cost = (compiler == NULL ? LOAD_COST : 0) + COMPILE_COST +
 				  COMPILE_COST_PER_STEP * entry->loop->step_count;
 
-	if (entry->state == CACHED_WANTED && entry->missed_seconds + saved_later >= cost)
+	/* A loop that earlier queries wanted is likely to be wanted as often again. */
+	double benefit =
+		ticket->was_missing ? entry->missed_seconds : 2 * entry->missed_seconds + saved_later;
+
+	if (entry->state == CACHED_WANTED && (benefit >= cost || isinf(saved_later)))
 		enqueue(entry);
 	if (entry->state != CACHED_DONE)
 	{

@@ -35,8 +35,9 @@ typedef enum LoopStatus
 
 /*
  * Reports that the code would have saved `saved_now` seconds on the caller's batch, and would save
- * `saved_later` on the rest of its query. It is compiled in the background once the savings that
- * have been missed, and those to come, outweigh the cost.
+ * `saved_later` on the rest of its query, which counts only for a ticket's first poll. It is
+ * compiled in the background once the savings that have been missed, and those to come, outweigh
+ * the cost.
  */
 LoopStatus loop_cache_poll(LoopTicket *ticket, double saved_now, double saved_later);
 
