@@ -5,7 +5,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: tools test test-answers test-arm64 test-crashes test-upstream test-versions demo bench
-.PHONY: lint format unit regress server-tests tidy compile_commands.json
+.PHONY: docs fuzz lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -53,6 +53,14 @@ test-versions: tools
 		$(SUBMAKE) $(JOBS) PG_CONFIG=$$pg_config all; \
 		UPGRADE_FROM=15 $(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
 	done
+
+fuzz: tools
+	@$(SUBMAKE) $(JOBS) all
+	@$(PYTHON) -m fuzz.run $(OPTIONS)
+
+docs: tools
+	@$(SUBMAKE) $(JOBS) all
+	$(PYTHON) -m harness.function_docs
 
 C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
 SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh') debian/maintainer-script.in

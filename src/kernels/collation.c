@@ -6,6 +6,7 @@
 #include "runtime/failure.h"
 
 #define ASCII_CHARACTERS 128
+#define RANK_BITS 7
 #define STACK_ROOM 1024
 
 static int
@@ -140,11 +141,33 @@ compare_text(const Ordering *ordering, const void *left, const void *right)
 	return order != 0 ? order : string_compare(&a, &b);
 }
 
+static bool
+text_prefix(const Ordering *ordering, const void *value, uint64_t *result)
+{
+	const TextOrdering *text = (const TextOrdering *) ordering;
+	ByteString string =
+		text->ignores_padding ? string_without_padding(value) : *(const ByteString *) value;
+	const uint8_t *bytes = (const uint8_t *) string_bytes(&string);
+	int bits = text->collation != NULL ? RANK_BITS : 8;
+
+	*result = 0;
+	for (int i = 0; i < 64 / bits && (uint32_t) i < string.length; i++)
+	{
+		uint64_t rank = text->collation != NULL ? text->collation->ranks[bytes[i]] : bytes[i];
+
+		if (rank == 0)
+			return false;
+		*result |= rank << (64 - bits * (i + 1));
+	}
+	return true;
+}
+
 TextOrdering
 text_ordering(const Collation *collation, bool ignores_padding)
 {
 	if (collation == NULL && !ignores_padding)
 		return (TextOrdering){.ordering = plain_orderings[ORDER_BYTES]};
-	return (TextOrdering){
-		{.method = ORDER_CUSTOM, .compare = compare_text}, collation, ignores_padding};
+	return (TextOrdering){{.method = ORDER_CUSTOM, .compare = compare_text, .prefix = text_prefix},
+						  collation,
+						  ignores_padding};
 }

@@ -75,7 +75,8 @@ divide(Wide a, Wide b, Wide *result)
 		places -= now;
 	}
 	result->scale = scale;
-	return !__builtin_add_overflow(quotient, divide_rounding(shifted, b.digits), &result->digits);
+	return (quotient == 0 || decimal_shift(&quotient, places)) &&
+		   !__builtin_add_overflow(quotient, divide_rounding(shifted, b.digits), &result->digits);
 }
 
 static bool

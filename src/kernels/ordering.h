@@ -20,6 +20,12 @@ typedef struct Ordering
 
 	/* Set for every method. The operands point to words or ByteStrings, and are not NULL values. */
 	int (*compare)(const struct Ordering *ordering, const void *a, const void *b);
+
+	/*
+	 * Optional, for ORDER_CUSTOM. Of two values with unequal prefixes the one with the lesser comes
+	 * first. False if this value has none: it then has to be compared with all others.
+	 */
+	bool (*prefix)(const struct Ordering *ordering, const void *value, uint64_t *result);
 } Ordering;
 
 /* ORDER_BYTES. */
