@@ -171,7 +171,7 @@ storage_before_executor_end(QueryDesc *query)
 void
 storage_object_access(ObjectAccessType access, Oid class, Oid object)
 {
-	if (access == OAT_POST_CREATE && class == PublicationRelRelationId)
+	if (access == OAT_POST_CREATE && class == PublicationRelRelationId && OidIsValid(object))
 		refuse_publication_member(object);
 	else if (access == OAT_POST_CREATE && class == RelationRelationId)
 		refuse_published_conversion(object);

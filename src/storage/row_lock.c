@@ -204,6 +204,32 @@ lock_later_versions(Relation relation, RowNumber number, RowRange *range)
 	return result != TM_Updated && result != TM_Deleted;
 }
 
+/*
+ * Finds how this transaction left a row that it has changed. The executor must hear of the last
+ * command that did so: a later one than its own, such as a trigger's, is an error.
+ */
+static TM_Result
+follow_own_updates(Relation relation, RowNumber number, RowRange *range, TM_FailureData *failure)
+{
+	while (number != NO_ROW)
+	{
+		Claim version = {.number = number};
+		XactState state;
+
+		if (row_find(range, relation, number, &version.row))
+			version.deleter = row_deleter(&version.row, &state);
+		bool is_last = version.deleter == NULL;
+
+		if (!is_last)
+			failure->cmax = version.deleter->cid;
+		number = next_version(&version);
+		row_range_release(range);
+		if (is_last)
+			return TM_SelfModified;
+	}
+	return TM_Deleted;
+}
+
 static TM_Result
 lock_version(Claim *claim, TupleTableSlot *slot, bool follow, TM_FailureData *failure)
 {
@@ -221,9 +247,9 @@ lock_version(Claim *claim, TupleTableSlot *slot, bool follow, TM_FailureData *fa
 		slot_set_identity(slot, claim->relation, claim->number, claim->row.stamp,
 						  GetCurrentTransactionId());
 	claim_describe_failure(claim, result, failure);
-	if (result == TM_SelfModified && failure->traversed && next == NO_ROW)
-		result = TM_Deleted;
 	claim_release(claim);
+	if (result == TM_SelfModified && failure->traversed)
+		return follow_own_updates(claim->relation, next, &range, failure);
 	if (result == TM_Ok && follow && !lock_later_versions(claim->relation, next, &range))
 		return TM_Updated;
 	return result;

@@ -41,6 +41,7 @@ def run_suite(suite: str, method: str, mode: str, tests: list[str]) -> Path:
         cluster.psql(f"""
             ALTER SYSTEM SET default_table_access_method = {method};
             ALTER SYSTEM SET statement_timeout = '60s';
+            ALTER SYSTEM SET jit = off;
             ALTER SYSTEM SET laser.mode = '{mode}';
         """)
         cluster.restart()
@@ -94,7 +95,9 @@ def report(suite: str, on_heap: Path, on_laser: Path) -> bool:
     reasons: Counter[str] = Counter()
     unexplained = []
     for difference in compare(suite, on_heap, on_laser):
-        reason = difference.evident_reason() or listed.get(difference.key)
+        reason = difference.evident_reason() or listed.get(
+            difference.key, listed.get(difference.test)
+        )
         reasons[reason or "UNEXPLAINED"] += 1
         if reason is None:
             unexplained.append(str(difference))
