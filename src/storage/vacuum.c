@@ -287,10 +287,9 @@ shrink_file(Vacuum *vacuum, SpaceUsage usage)
 }
 
 static void
-clean_table(Vacuum *vacuum, const Survey *survey, bool truncate)
+clean_table(Vacuum *vacuum, bool truncate)
 {
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
-	vacuum_warn_standbys(vacuum, survey->newest);
 	compact_groups(vacuum);
 	fold_marks(vacuum, false);
 	shrink_trees(vacuum->relation);
@@ -316,10 +315,13 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	if (table_state_read(relation, &state))
 	{
 		survey_table(&vacuum, &survey);
+
+		/* Before the indexes too, whose own records raise no conflict. */
+		vacuum_warn_standbys(&vacuum, survey.newest);
 		pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
 		for (int i = 0; i < index_count && parameters->index_cleanup != VACOPTVALUE_DISABLED; i++)
 			vacuum_index(indexes[i], &survey, strategy);
-		clean_table(&vacuum, &survey, parameters->truncate != VACOPTVALUE_DISABLED);
+		clean_table(&vacuum, parameters->truncate != VACOPTVALUE_DISABLED);
 		pfree(survey.runs);
 	}
 	vac_close_indexes(index_count, indexes, NoLock);

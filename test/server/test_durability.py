@@ -115,6 +115,15 @@ def test_standby_snapshot_keeps_its_rows_or_is_cancelled(new_cluster):
         reader.close()
 
 
+def test_standby_snapshot_is_cancelled_before_its_index_entries_go(new_cluster):
+    primary = new_cluster()
+    apply(primary, LOAD)
+    start = primary.psql("DELETE FROM on_laser.t; SELECT pg_current_wal_insert_lsn()")
+    end = primary.psql("VACUUM on_laser.t; SELECT pg_current_wal_insert_lsn(); CHECKPOINT")
+    records = primary.run("pg_waldump", "-rBtree", "-s", start, "-e", end)
+    assert records.index("REUSE_PAGE") < records.index("VACUUM")
+
+
 def test_tables_written_without_wal_survive_a_crash(new_cluster):
     cluster = new_cluster(wal_level="minimal", max_wal_senders="0", wal_skip_threshold="0")
     for script in (LOAD, f"TRUNCATE t; {changes(20_000)}", "ALTER TABLE t ALTER id TYPE bigint"):

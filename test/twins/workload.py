@@ -71,7 +71,7 @@ def compare_tables(session: Session, ways: list[str]) -> None:
     """Needs a transaction with one snapshot."""
     expected = digest(session, HEAP, "scan")
     for way in ways:
-        expect_same(f"by {way}", expected, digest(session, LASER, way))
+        expect_same(f"by {way} in {session.info.host}", expected, digest(session, LASER, way))
 
 
 @contextlib.contextmanager
