@@ -59,10 +59,12 @@ skip_characters(const char *at, const char *end, int64_t count, bool multibyte)
 {
 	if (count >= end - at)
 		return end;
-	if (!multibyte)
+	if (!multibyte || count <= 0)
 		return count > 0 ? at + count : at;
 	for (; count >= 8 && end - at >= 8 && (load_word(at) & HIGH_BITS) == 0; count -= 8)
 		at += 8;
+	if (end - at >= 8 && (load_word(at) & HIGH_BITS) == 0)
+		return at + count;
 	for (; count > 0 && at < end; count--)
 		for (at++; at < end && continues_character(*at);)
 			at++;

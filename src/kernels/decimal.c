@@ -163,13 +163,6 @@ groups_to_wide(const Groups *number, __int128 *result)
 	return true;
 }
 
-ALWAYS_INLINE bool
-fits_inline(__int128 digits, int scale)
-{
-	return scale <= DECIMAL_MAX_SCALE && digits >= -DECIMAL_MAX_DIGITS - 1 &&
-		   digits <= DECIMAL_MAX_DIGITS;
-}
-
 bool
 decimal_try_from_payload(const char *payload, size_t length, Decimal *result)
 {
@@ -179,7 +172,7 @@ decimal_try_from_payload(const char *payload, size_t length, Decimal *result)
 	Groups number = groups_of(payload, length);
 	__int128 digits;
 
-	if (!groups_to_wide(&number, &digits) || !fits_inline(digits, number.scale))
+	if (!groups_to_wide(&number, &digits) || !decimal_fits_inline(digits, number.scale))
 		return false;
 	*result = decimal_inline((int64_t) digits, number.scale);
 	return true;
@@ -278,11 +271,8 @@ decimal_to_payload(Decimal value, char room[DECIMAL_PAYLOAD_ROOM], size_t *lengt
 }
 
 Decimal
-decimal_from_wide(__int128 digits, int scale, Arena *arena)
+decimal_box_wide(__int128 digits, int scale, Arena *arena)
 {
-	if (fits_inline(digits, scale))
-		return decimal_inline((int64_t) digits, scale);
-
 	/* Keeping the one value without a negation out lets arithmetic negate freely. */
 	if (digits < -WIDE_MAX)
 	{
@@ -298,14 +288,8 @@ decimal_from_wide(__int128 digits, int scale, Arena *arena)
 }
 
 bool
-decimal_to_wide(Decimal value, __int128 *digits, int *scale)
+decimal_unbox_wide(Decimal value, __int128 *digits, int *scale)
 {
-	if (!decimal_is_boxed(value))
-	{
-		*digits = decimal_digits(value);
-		*scale = decimal_tag(value);
-		return true;
-	}
 	*digits = box_of(value)->digits;
 	*scale = box_of(value)->scale;
 	return box_of(value)->payload == NULL;
@@ -370,7 +354,7 @@ decimal_to_key(Decimal value, Arena *arena)
 	__int128 digits;
 
 	number.scale = least_scale(&number);
-	if (groups_to_wide(&number, &digits) && fits_inline(digits, number.scale))
+	if (groups_to_wide(&number, &digits) && decimal_fits_inline(digits, number.scale))
 		return key_of_inline(decimal_inline((int64_t) digits, number.scale));
 
 	/* Groups have no leading or trailing zeros, so only the display scale has to go. */

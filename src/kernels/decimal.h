@@ -89,11 +89,33 @@ const char *decimal_to_payload(Decimal value, char room[DECIMAL_PAYLOAD_ROOM], s
 /* Bytes that are equal exactly when the values are: 1.5 and 1.50 give the same. */
 ByteString decimal_to_key(Decimal value, Arena *arena);
 
+ALWAYS_INLINE bool
+decimal_fits_inline(__int128 digits, int scale)
+{
+	return scale <= DECIMAL_MAX_SCALE && digits >= -DECIMAL_MAX_DIGITS - 1 &&
+		   digits <= DECIMAL_MAX_DIGITS;
+}
+
+/* The next two, for values that are not inline. */
+Decimal decimal_box_wide(__int128 digits, int scale, Arena *arena);
+bool decimal_unbox_wide(Decimal value, __int128 *digits, int *scale);
+
 /* Any 128-bit digits at any display scale. */
-Decimal decimal_from_wide(__int128 digits, int scale, Arena *arena);
+ALWAYS_INLINE Decimal
+decimal_from_wide(__int128 digits, int scale, Arena *arena)
+{
+	return decimal_fits_inline(digits, scale) ? decimal_inline((int64_t) digits, scale)
+											  : decimal_box_wide(digits, scale, arena);
+}
 
 /* False for NaN, the infinities and values whose digits pass 128 bits. */
-bool decimal_to_wide(Decimal value, __int128 *digits, int *scale);
+ALWAYS_INLINE bool
+decimal_to_wide(Decimal value, __int128 *digits, int *scale)
+{
+	*digits = decimal_digits(value);
+	*scale = decimal_tag(value);
+	return !decimal_is_boxed(value) || decimal_unbox_wide(value, digits, scale);
+}
 
 /* Copies a boxed value's box to `arena`. */
 Decimal decimal_copy_box(Decimal value, Arena *arena);
@@ -140,18 +162,23 @@ decimal_align(__int128 *a, int a_scale, __int128 *b, int b_scale)
 							 : decimal_shift(b, a_scale - b_scale);
 }
 
+/* In 64 bits where that is enough. */
+ALWAYS_INLINE unsigned __int128
+divide_sizes(unsigned __int128 dividend, unsigned __int128 divisor)
+{
+	return (dividend | divisor) >> 64 == 0 ? (uint64_t) dividend / (uint64_t) divisor
+										   : dividend / divisor;
+}
+
 /* `dividend` / `divisor`, with halves rounded away from zero. */
 ALWAYS_INLINE __int128
 divide_rounding(__int128 dividend, __int128 divisor)
 {
-	__int128 quotient = dividend / divisor;
-	__int128 rest = dividend - quotient * divisor;
-	__int128 size = divisor < 0 ? -divisor : divisor;
+	unsigned __int128 size = dividend < 0 ? -dividend : dividend;
+	unsigned __int128 unit = divisor < 0 ? -divisor : divisor;
+	__int128 quotient = (__int128) divide_sizes(size + unit / 2, unit);
 
-	rest = rest < 0 ? -rest : rest;
-	if (rest >= size - rest)
-		quotient += (dividend < 0) == (divisor < 0) ? 1 : -1;
-	return quotient;
+	return (dividend < 0) == (divisor < 0) ? quotient : -quotient;
 }
 
 #endif

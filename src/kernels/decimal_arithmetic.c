@@ -38,7 +38,8 @@ leading_group(Wide number, int *weight)
 
 	int below = 4 * *weight + number.scale;
 
-	return (int) (below < 0 ? size * decimal_powers[-below] : size / decimal_powers[below]);
+	return (int) (below < 0 ? size * decimal_powers[-below]
+							: (__int128) divide_sizes(size, decimal_powers[below]));
 }
 
 static int

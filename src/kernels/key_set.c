@@ -5,6 +5,9 @@
 /* Words this close together get a byte each. */
 #define DENSE_SPAN 16384
 
+/* Up to this many short strings are all compared, which needs no branch. */
+#define FEW_STRINGS 12
+
 /*
  * Open addressing, at most a quarter full, so that most look-ups end at the first slot. The first
  * key is kept out of the table, and marks its free slots.
@@ -15,6 +18,7 @@ struct KeySet
 	Value first;
 	uint64_t mask;
 	void *slots;
+	int few_count; /* if not 0, `slots` merely lists so many short strings */
 
 	int64_t least;
 	uint64_t span;
@@ -64,6 +68,28 @@ fill_dense(KeySet *set, const int64_t *keys, int count, Arena *arena)
 	return true;
 }
 
+static bool
+fill_few(KeySet *set, const ByteString *keys, int count, Arena *arena)
+{
+	for (int i = 0; i < count; i++)
+		if (count > FEW_STRINGS || keys[i].length > STRING_INLINE_LENGTH)
+			return false;
+	set->slots = arena_copy(arena, keys, sizeof(*keys) * count);
+	set->few_count = count;
+	return true;
+}
+
+ALWAYS_INLINE bool
+is_among_few(const KeySet *set, const ByteString *key)
+{
+	const ByteString *few = set->slots;
+	bool found = false;
+
+	for (int i = 0; i < set->few_count; i++)
+		found |= ((few[i].words[0] ^ key->words[0]) | (few[i].words[1] ^ key->words[1])) == 0;
+	return found;
+}
+
 const KeySet *
 key_set_create(ValueKind kind, const void *keys, int count, Arena *arena)
 {
@@ -73,7 +99,8 @@ key_set_create(ValueKind kind, const void *keys, int count, Arena *arena)
 	size_t width = value_width(kind);
 
 	set->kind = kind;
-	if (kind != VALUE_BYTES && fill_dense(set, words, count, arena))
+	if (kind == VALUE_BYTES ? fill_few(set, strings, count, arena)
+							: fill_dense(set, words, count, arena))
 		return set;
 	memcpy(&set->first, keys, width);
 	for (set->mask = 63; set->mask < 4 * (uint64_t) count;)
@@ -105,6 +132,9 @@ key_set_contains(KernelCall *call)
 
 			result[row] = set.present[place <= set.span ? place : set.span + 1];
 		}
+	else if (set.few_count > 0)
+		for_each_row (row, &fixed)
+			result[row] = is_among_few(&set, &strings[row]);
 	else if (set.kind != VALUE_BYTES)
 		for_each_row (row, &fixed)
 			result[row] = *find_word(&set, words[row]) == words[row];

@@ -132,14 +132,15 @@ ROW_KERNEL(decimal_sign, Decimal)
 ALWAYS_INLINE __int128
 drop_places(__int128 digits, int places, Rounding rounding)
 {
-	__int128 unit = decimal_powers[places];
-	bool is_narrow = places <= 18 && digits == (int64_t) digits;
-	__int128 whole = is_narrow ? (int64_t) digits / (int64_t) unit : digits / unit;
-	__int128 rest = digits - whole * unit;
+	unsigned __int128 unit = decimal_powers[places];
+	unsigned __int128 size = digits < 0 ? -digits : digits;
 
 	if (rounding == ROUND_NEAREST)
-		return whole + (rest >= unit / 2) - (-rest >= unit / 2);
-	return whole + (rounding == ROUND_UP && rest > 0) - (rounding == ROUND_DOWN && rest < 0);
+		size += unit / 2;
+	else if (rounding == (digits < 0 ? ROUND_DOWN : ROUND_UP))
+		size += unit - 1;
+	size = divide_sizes(size, unit);
+	return digits < 0 ? -(__int128) size : (__int128) size;
 }
 
 /* The digits of `value` at `scale`; for a negative scale, rounded there but counted in ones. */

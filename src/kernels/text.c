@@ -85,7 +85,8 @@ ROW_KERNEL(text_bytes, int64_t)
 ROW_KERNEL(text_part, ByteString)
 {
 	Span text = span_at(call, 0, row);
-	bool multibyte = call->option & TEXT_MULTIBYTE;
+	bool multibyte = call->option & TEXT_MULTIBYTE && (span_length(text) > STRING_INLINE_LENGTH ||
+													   !string_is_ascii(string_at(call, 0, row)));
 	int64_t before = word_at(call, 1, row) - 1;
 	const char *start = skip_characters(text.start, text.end, before, multibyte);
 

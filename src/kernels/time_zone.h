@@ -2,8 +2,7 @@
 #ifndef LASER_KERNELS_TIME_ZONE_H
 #define LASER_KERNELS_TIME_ZONE_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "kernels/vector.h"
 
 #define MICROSECONDS_PER_DAY INT64_C(86400000000)
 
@@ -13,29 +12,35 @@ typedef struct ZonePeriod
 	int64_t offset; /* local time less UTC */
 } ZonePeriod;
 
+/* Time is cut into stretches of 25 days, most of which lie within one period. */
+#define STRETCH_BITS 41
+#define MOST_STRETCHES 3000
+
 /* The last period only marks the end of what is known. */
 typedef struct TimeZone
 {
+	uint16_t stretch_periods[MOST_STRETCHES]; /* the period in which each begins */
 	int period_count;
 	ZonePeriod periods[];
 } TimeZone;
 
 /* NULL if the instant is outside the known periods. */
-static inline const ZonePeriod *
+ALWAYS_INLINE const ZonePeriod *
 zone_period(const TimeZone *zone, int64_t instant)
 {
-	const ZonePeriod *period = zone->periods;
-	int count = zone->period_count - 1;
-
-	if (instant < period->start || instant >= period[count].start)
+	if (instant < zone->periods[0].start || instant >= zone->periods[zone->period_count - 1].start)
 		return NULL;
-	for (; count > 1; count -= count / 2)
-		period += period[count / 2].start <= instant ? count / 2 : 0;
+
+	const ZonePeriod *period =
+		&zone->periods[zone->stretch_periods[(instant - zone->periods[0].start) >> STRETCH_BITS]];
+
+	while (period[1].start <= instant)
+		period++;
 	return period;
 }
 
 /* These two leave the time as it is if `zone` is NULL, and return false if they do not know. */
-static inline bool
+ALWAYS_INLINE bool
 zone_to_local(const TimeZone *zone, int64_t *time)
 {
 	const ZonePeriod *period = zone != NULL ? zone_period(zone, *time) : NULL;
@@ -46,7 +51,7 @@ zone_to_local(const TimeZone *zone, int64_t *time)
 }
 
 /* A local time that a change of the clocks skips or repeats is not known. */
-static inline bool
+ALWAYS_INLINE bool
 zone_to_instant(const TimeZone *zone, int64_t *time)
 {
 	if (zone == NULL)

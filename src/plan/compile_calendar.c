@@ -12,9 +12,13 @@
 #include "kernels/time_zone.h"
 #include "plan/compile_steps.h"
 
-/* Where a zone changes its clocks, kernels know these years and leave the others to PostgreSQL. */
+/* Kernels know a zone in these years, and leave the others to PostgreSQL. */
 #define FIRST_ZONE_YEAR 1900
 #define LAST_ZONE_YEAR 2100
+
+StaticAssertDecl((LAST_ZONE_YEAR + 1 - FIRST_ZONE_YEAR) * 366 * USECS_PER_DAY >> STRETCH_BITS <
+					 MOST_STRETCHES,
+				 "a TimeZone must span these years");
 
 #define UNIX_EPOCH_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
@@ -47,14 +51,28 @@ list_periods(const pg_tz *source, ZonePeriod *periods)
 		long next_offset;
 		int is_summer;
 
-		is_last = time >= end;
+		is_last = time == end;
 		pg_next_dst_boundary(&time, &offset, &is_summer, &next, &next_offset, &is_summer, source);
 		if (periods != NULL)
 			periods[count] =
 				(ZonePeriod){(time - UNIX_EPOCH_SECONDS) * USECS_PER_SEC, offset * USECS_PER_SEC};
-		time = next;
+		time = Min(next, end);
 	}
 	return count;
+}
+
+static void
+index_stretches(TimeZone *zone)
+{
+	int period = 0;
+
+	for (int64 i = 0; i < MOST_STRETCHES; i++)
+	{
+		while (period + 1 < zone->period_count &&
+			   zone->periods[period + 1].start <= zone->periods[0].start + (i << STRETCH_BITS))
+			period++;
+		zone->stretch_periods[i] = (uint16) period;
+	}
 }
 
 static const TimeZone *
@@ -72,6 +90,7 @@ zone_of(const pg_tz *source)
 	KnownZone *entry = MemoryContextAlloc(TopMemoryContext, sizeof(KnownZone));
 
 	zone->period_count = list_periods(source, zone->periods);
+	index_stretches(zone);
 	*entry = (KnownZone){known, source, zone};
 	known = entry;
 	return zone;
