@@ -63,7 +63,7 @@ collation_learn(Collation *collation, locale_t locale)
 	uint8_t rank = 0;
 
 	*collation = (Collation){.locale = locale};
-	for (char c = ' '; c <= '~'; c++)
+	for (int c = ' '; c <= '~'; c++)
 		if (has_weight(locale, c))
 			alphabet[size++] = c;
 	qsort_r(alphabet, size, 1, collate_characters, locale);

@@ -43,7 +43,8 @@ find_string(const KeySet *set, const ByteString *key)
 	ByteString *slots = set->slots;
 	uint64_t at = hash_string(0, key) & set->mask;
 
-	while (memcmp(&slots[at], &set->first, sizeof(*key)) != 0 && !string_equal(&slots[at], key))
+	while (memcmp(slots[at].words, set->first.string.words, sizeof(key->words)) != 0 &&
+		   !string_equal(&slots[at], key))
 		at = (at + 1) & set->mask;
 	return &slots[at];
 }

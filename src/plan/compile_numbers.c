@@ -10,8 +10,8 @@
 
 typedef struct Range
 {
-	int128 low;
-	int128 high;
+	__int128 low;
+	__int128 high;
 } Range;
 
 static Range
@@ -46,8 +46,8 @@ narrow_to(Step *step, Range range)
 static Range
 range_of_result(StepOperation operation, Range a, Range b)
 {
-	int128 a_size = Max(a.high, -a.low);
-	int128 b_size = Max(b.high, -b.low);
+	__int128 a_size = Max(a.high, -a.low);
+	__int128 b_size = Max(b.high, -b.low);
 
 	switch (operation)
 	{
