@@ -51,7 +51,8 @@ test-versions: tools
 		echo "PostgreSQL $$version"; \
 		pg_config=$$($(PYTHON) -m harness.versions $$version); \
 		$(SUBMAKE) $(JOBS) PG_CONFIG=$$pg_config all; \
-		UPGRADE_FROM=15 $(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
+		UPGRADE_FROM=$$([ $$version = 15 ] || echo 15) \
+			$(SUBMAKE) PG_CONFIG=$$pg_config regress server-tests; \
 	done
 
 fuzz: tools

@@ -8,16 +8,19 @@ from pathlib import Path
 from harness.installation import temporary_folder
 
 
-def pg_config_of(major: int) -> str:
-    debian = Path(f"/usr/lib/postgresql/{major}")
-    if (debian / "lib" / "pgxs" / "src" / "makefiles").exists():
-        return str(debian / "bin" / "pg_config")
+def conda_pg_config(major: int) -> str:
     prefix = temporary_folder(f"servers-{os.geteuid()}") / str(major)
     program = prefix / "bin" / "pg_config"
     if not program.exists():
         create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
         subprocess.run([*create, f"postgresql={major}"], check=True, stdout=sys.stderr, umask=0o022)
     return str(program)
+
+
+def pg_config_of(major: int) -> str:
+    debian = Path(f"/usr/lib/postgresql/{major}")
+    has_headers = (debian / "lib" / "pgxs" / "src" / "makefiles").exists()
+    return str(debian / "bin" / "pg_config") if has_headers else conda_pg_config(major)
 
 
 if __name__ == "__main__":
