@@ -2,6 +2,8 @@
 
 #include "access/heaptoast.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_publication.h"
+#include "catalog/pg_publication_namespace.h"
 #include "catalog/pg_publication_rel.h"
 #include "storage/smgr.h"
 
@@ -171,8 +173,11 @@ storage_before_executor_end(QueryDesc *query)
 void
 storage_object_access(ObjectAccessType access, Oid class, Oid object)
 {
-	if (access == OAT_POST_CREATE && class == PublicationRelRelationId && OidIsValid(object))
-		refuse_publication_member(object);
-	else if (access == OAT_POST_CREATE && class == RelationRelationId)
+	if (access != OAT_POST_CREATE)
+		return;
+	if (class == PublicationRelationId || class == PublicationRelRelationId ||
+		class == PublicationNamespaceRelationId)
+		refuse_published_tables();
+	else if (class == RelationRelationId)
 		refuse_published_conversion(object);
 }

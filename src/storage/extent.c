@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 
 #include "storage/extent.h"
+#include "storage/free_space.h"
 #include "storage/metapage.h"
 
 void

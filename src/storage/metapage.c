@@ -3,7 +3,6 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
-#include "utils/snapmgr.h"
 
 #include "storage/metapage.h"
 #include "storage/tree.h"
@@ -101,8 +100,8 @@ table_state_read(Relation relation, TableState *state)
 }
 
 /* Writing the zeros now makes a full disk fail this statement, and not a checkpoint. */
-static void
-grow_file(Relation relation, BlockNumber size)
+void
+table_grow_file(Relation relation, BlockNumber size)
 {
 	static PGAlignedBlock zeros;
 
@@ -127,7 +126,7 @@ write_fixed_pages(Relation relation)
 	tree_node_init(&images[DIRECTORY_ROOT], DIRECTORY_ROOT, 0);
 	tree_node_init(&images[MARK_ROOT], MARK_ROOT, 0);
 
-	grow_file(relation, FIXED_BLOCKS);
+	table_grow_file(relation, FIXED_BLOCKS);
 	edit_begin(&edit, relation);
 	for (BlockNumber block = 0; block < FIXED_BLOCKS; block++)
 	{
@@ -194,64 +193,4 @@ table_reserve_rows(Relation relation, uint32 count)
 	state.next_row += count;
 	table_state_write(relation, &state);
 	return state.next_row - count;
-}
-
-bool
-free_extent_ripen(Relation relation, FreeExtent *extent)
-{
-	if (!FullTransactionIdIsValid(extent->retired))
-		return true;
-	if (!GlobalVisTestIsRemovableFullXid(GlobalVisTestFor(relation), extent->retired))
-		return false;
-	log_standby_conflict(relation, extent->retired);
-	extent->retired = InvalidFullTransactionId;
-	return true;
-}
-
-BlockNumber
-table_allocate_before(Relation relation, uint32 count, BlockNumber limit)
-{
-	/* Only the latch's holder changes the page, so a pin is enough to read it. */
-	Buffer buffer = page_read(relation, META_BLOCK, PAGE_META, 0, BUFFER_LOCK_UNLOCK);
-	const Metapage *meta = page_of(buffer);
-	BlockNumber first = InvalidBlockNumber;
-
-	for (uint32 i = 0; i < meta->state.free_count && meta->free[i].first < limit; i++)
-	{
-		FreeExtent extent = meta->free[i];
-
-		if (extent.count < count || !free_extent_ripen(relation, &extent))
-			continue;
-		first = extent.first;
-		extent.first += count;
-		extent.count -= count;
-
-		/* Blocks that were added but never written may be missing after a crash. */
-		grow_file(relation, extent.first);
-		LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
-		page_patch(relation, buffer, &meta->free[i], &extent, sizeof(extent));
-		LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-		break;
-	}
-	ReleaseBuffer(buffer);
-	return first;
-}
-
-BlockNumber
-table_allocate(Relation relation, uint32 count)
-{
-	BlockNumber first = table_allocate_before(relation, count, InvalidBlockNumber);
-	TableState state;
-
-	if (first != InvalidBlockNumber)
-		return first;
-	table_state_read(relation, &state);
-	if (count > MaxBlockNumber - state.block_count)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("cannot extend laser table \"%s\" beyond %u blocks",
-					   RelationGetRelationName(relation), MaxBlockNumber));
-	state.block_count += count;
-	grow_file(relation, state.block_count);
-	table_state_write(relation, &state);
-	return state.block_count - count;
 }

@@ -1,4 +1,4 @@
-/* The metapage, and what is given out from it: row numbers and blocks. */
+/* The metapage, the row numbers that are given out from it, and the latches. */
 #ifndef LASER_STORAGE_METAPAGE_H
 #define LASER_STORAGE_METAPAGE_H
 
@@ -36,13 +36,7 @@ void table_state_write(Relation relation, const TableState *state);
 /* The first of `count` new row numbers; `count` is a multiple of ROWS_PER_BLOCK. */
 RowNumber table_reserve_rows(Relation relation, uint32 count);
 
-/* The first of `count` consecutive blocks. */
-BlockNumber table_allocate(Relation relation, uint32 count);
-
-/* The same from the free blocks before `limit`; InvalidBlockNumber if there are none. */
-BlockNumber table_allocate_before(Relation relation, uint32 count, BlockNumber limit);
-
-/* Whether no snapshot can read the extent any more. If so, clears its `retired`. */
-bool free_extent_ripen(Relation relation, FreeExtent *extent);
+/* Makes the file at least this many blocks long. */
+void table_grow_file(Relation relation, BlockNumber size);
 
 #endif

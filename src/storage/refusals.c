@@ -3,12 +3,12 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_publication.h"
-#include "catalog/pg_publication_rel.h"
+#include "commands/defrem.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "storage/group_scan.h"
 #include "storage/refusals.h"
@@ -50,42 +50,40 @@ refuse_if_published(Relation table)
 		refuse_publishing(table);
 }
 
-/* The catalog row is too new for the system caches. */
-static Oid
-table_of_member(Oid member)
+static void
+refuse_table_if_published(Oid id)
 {
-	Relation catalog = relation_open(PublicationRelRelationId, AccessShareLock);
-	ScanKeyData key;
+	Relation table = try_relation_open(id, AccessShareLock);
 
-	ScanKeyInit(&key, Anum_pg_publication_rel_oid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(member));
-	SysScanDesc scan =
-		systable_beginscan(catalog, PublicationRelObjectIndexId, true, SnapshotSelf, 1, &key);
-	HeapTuple tuple = systable_getnext(scan);
-
-	if (tuple == NULL)
-		elog(ERROR, "could not find publication member %u", member);
-	Oid table = ((Form_pg_publication_rel) GETSTRUCT(tuple))->prrelid;
-
-	systable_endscan(scan);
-	relation_close(catalog, AccessShareLock);
-	return table;
+	if (table == NULL)
+		return;
+	refuse_if_published(table);
+	relation_close(table, AccessShareLock);
 }
 
 void
-refuse_publication_member(Oid member)
+refuse_published_tables(void)
 {
-	ListCell *cell;
+	Oid method = get_table_am_oid("laser", true);
+	ScanKeyData key;
 
-	foreach (cell,
-			 GetPubPartitionOptionRelations(NIL, PUBLICATION_PART_LEAF, table_of_member(member)))
+	if (!OidIsValid(method))
+		return;
+	CommandCounterIncrement();
+	ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(method));
+	Relation catalog = relation_open(RelationRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 1, &key);
+
+	for (HeapTuple tuple; (tuple = systable_getnext(scan)) != NULL;)
 	{
-		Relation table = relation_open(lfirst_oid(cell), AccessShareLock);
+		Form_pg_class table = (Form_pg_class) GETSTRUCT(tuple);
 
-		if (relation_is_laser(table))
-			refuse_publishing(table);
-		relation_close(table, AccessShareLock);
+		if (table->relkind == RELKIND_RELATION && table->relpersistence == RELPERSISTENCE_PERMANENT)
+			refuse_table_if_published(table->oid);
 	}
+	systable_endscan(scan);
+	relation_close(catalog, AccessShareLock);
 }
 
 void

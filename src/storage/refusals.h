@@ -9,8 +9,8 @@ void refuse_if_brin(Relation table, Relation index);
 /* A publication can come to cover a table while laser is not loaded, so every write asks. */
 void refuse_if_published(Relation table);
 
-/* Refuse at once the commands that would publish a laser table by name, or convert one. */
-void refuse_publication_member(Oid member);
+/* These refuse at once a command that has extended a publication, or converts a table in one. */
+void refuse_published_tables(void);
 void refuse_published_conversion(Oid new_relation);
 
 #endif

@@ -5,6 +5,7 @@
 #include "access/heaptoast.h"
 
 #include "storage/directory.h"
+#include "storage/free_space.h"
 #include "storage/metapage.h"
 #include "storage/row_page.h"
 

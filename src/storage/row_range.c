@@ -91,8 +91,10 @@ row_range_visible(const RowRange *range, Relation relation, RowNumber first, uin
 	uint64 visible = 0;
 	Row row;
 
-	for (uint64 left = wanted & range->windows[window_in_block(first)].rows; left != 0;
-		 left &= left - 1)
+	wanted &= range->windows[window_in_block(first)].rows;
+	if (snapshot->snapshot_type == SNAPSHOT_ANY)
+		return wanted;
+	for (uint64 left = wanted; left != 0; left &= left - 1)
 	{
 		RowNumber number = first + __builtin_ctzll(left);
 

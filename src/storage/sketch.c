@@ -6,6 +6,7 @@
 
 #include "bridge/datum.h"
 #include "kernels/hash.h"
+#include "storage/free_space.h"
 #include "storage/group_scan.h"
 #include "storage/metapage.h"
 #include "storage/row_page.h"

@@ -8,33 +8,10 @@
 #include "storage/procarray.h"
 
 #include "storage/extent.h"
+#include "storage/free_space.h"
 #include "storage/metapage.h"
 #include "storage/sketch.h"
 #include "storage/vacuum.h"
-
-typedef struct ExtentList
-{
-	FreeExtent *extents;
-	int count;
-} ExtentList;
-
-static int
-compare_by_block(const void *a, const void *b)
-{
-	BlockNumber first = ((const FreeExtent *) a)->first;
-	BlockNumber second = ((const FreeExtent *) b)->first;
-
-	return (first > second) - (first < second);
-}
-
-static int
-compare_largest_first(const void *a, const void *b)
-{
-	uint32 first = ((const FreeExtent *) a)->count;
-	uint32 second = ((const FreeExtent *) b)->count;
-
-	return (first < second) - (first > second);
-}
 
 static void
 add_used(ExtentList *list, BlockNumber first, uint32 count)
@@ -59,24 +36,10 @@ find_used(Relation relation, const TableState *state)
 		add_used(&used, lfirst_oid(cell), 1);
 	for (int i = 0; i < groups.count; i++)
 		add_used(&used, groups.groups[i].block, groups.groups[i].page_count);
-	qsort(used.extents, used.count, sizeof(FreeExtent), compare_by_block);
+	extent_list_sort(used);
 	group_list_free(&groups);
 	list_free(nodes);
 	return used;
-}
-
-static void
-add_free(ExtentList *list, BlockNumber first, BlockNumber end, FullTransactionId retired)
-{
-	FreeExtent *last = list->count == 0 ? NULL : &list->extents[list->count - 1];
-
-	if (first >= end)
-		return;
-	if (last != NULL && last->first + last->count == first &&
-		FullTransactionIdEquals(last->retired, retired))
-		last->count += end - first;
-	else
-		list->extents[list->count++] = (FreeExtent){first, end - first, retired};
 }
 
 /* Blocks that were free before keep their `retired`. `old` is consumed up to the gap's end. */
@@ -89,50 +52,13 @@ add_gap(ExtentList *list, ExtentList *old, BlockNumber first, BlockNumber end,
 	{
 		const FreeExtent *extent = old->extents;
 
-		if (extent->count == 0 || extent->first < first)
+		if (extent->first < first)
 			continue;
-		add_free(list, first, extent->first, retired);
+		extent_list_append(list, first, extent->first, retired);
 		first = extent->first + extent->count;
-		add_free(list, extent->first, first, extent->retired);
+		extent_list_append(list, extent->first, first, extent->retired);
 	}
-	add_free(list, first, end, retired);
-}
-
-/* What does not fit the metapage is found again by the next sweep. */
-static void
-write_free_list(Relation relation, TableState *state, ExtentList free)
-{
-	Buffer buffer;
-	PageEdit edit;
-
-	if (free.count > MAX_FREE_EXTENTS)
-	{
-		qsort(free.extents, free.count, sizeof(FreeExtent), compare_largest_first);
-		free.count = MAX_FREE_EXTENTS;
-		qsort(free.extents, free.count, sizeof(FreeExtent), compare_by_block);
-	}
-	state->free_count = free.count;
-	const Metapage *meta = metapage_lock(relation, &buffer);
-
-	edit_begin(&edit, relation);
-	edit_write(&edit, buffer, &meta->state, state, sizeof(*state));
-	edit_write(&edit, buffer, meta->free, free.extents, free.count * sizeof(FreeExtent));
-	edit_commit(&edit);
-	UnlockReleaseBuffer(buffer);
-}
-
-static ExtentList
-read_free_list(Relation relation, FreeExtent extents[MAX_FREE_EXTENTS])
-{
-	Buffer buffer;
-	const Metapage *meta = metapage_lock(relation, &buffer);
-	ExtentList list = {extents, (int) meta->state.free_count};
-
-	memcpy(extents, meta->free, list.count * sizeof(FreeExtent));
-	UnlockReleaseBuffer(buffer);
-	for (int i = 0; i < list.count; i++)
-		free_extent_ripen(relation, &extents[i]);
-	return list;
+	extent_list_append(list, first, end, retired);
 }
 
 SpaceUsage
@@ -145,7 +71,7 @@ sweep_space(Relation relation, bool alone)
 	layout_latch(relation);
 	table_state_read(relation, &state);
 	FullTransactionId retired = alone ? InvalidFullTransactionId : ReadNextFullTransactionId();
-	ExtentList old = alone ? (ExtentList){0} : read_free_list(relation, old_extents);
+	ExtentList old = alone ? (ExtentList){0} : free_list_read(relation, old_extents);
 	ExtentList used = find_used(relation, &state);
 	ExtentList free = {.extents = palloc((used.count + 2 * old.count + 1) * sizeof(FreeExtent))};
 
@@ -160,7 +86,7 @@ sweep_space(Relation relation, bool alone)
 	if (alone)
 		state.block_count = usage.end;
 	add_gap(&free, &old, usage.end, state.block_count, retired);
-	write_free_list(relation, &state, free);
+	free_list_write(relation, &state, free);
 	if (alone && RelationGetNumberOfBlocks(relation) > usage.end)
 		RelationTruncate(relation, usage.end);
 	layout_unlatch(relation);

@@ -7,6 +7,7 @@
 
 #include "miscadmin.h"
 
+#include "storage/free_space.h"
 #include "storage/metapage.h"
 #include "storage/tree.h"
 

@@ -299,11 +299,19 @@ clean_table(Vacuum *vacuum, bool truncate)
 		shrink_file(vacuum, usage);
 }
 
+/* Then indexes can wait, and the exclusive lock would need a transaction ID that may be refused. */
+static bool
+is_near_wraparound(Relation relation)
+{
+	return (int32) (ReadNextTransactionId() - relation->rd_rel->relfrozenxid) > vacuum_failsafe_age;
+}
+
 void
 relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
 	Vacuum vacuum = {.relation = relation, .horizon = GetOldestNonRemovableTransactionId(relation)};
 	MultiXactId oldest_multixact = GetOldestMultiXactId();
+	bool hurry = is_near_wraparound(relation);
 	Relation *indexes;
 	int index_count;
 	TableState state;
@@ -319,9 +327,10 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 		/* Before the indexes too, whose own records raise no conflict. */
 		vacuum_warn_standbys(&vacuum, survey.newest);
 		pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
-		for (int i = 0; i < index_count && parameters->index_cleanup != VACOPTVALUE_DISABLED; i++)
-			vacuum_index(indexes[i], &survey, strategy);
-		clean_table(&vacuum, parameters->truncate != VACOPTVALUE_DISABLED);
+		if (!hurry && parameters->index_cleanup != VACOPTVALUE_DISABLED)
+			for (int i = 0; i < index_count; i++)
+				vacuum_index(indexes[i], &survey, strategy);
+		clean_table(&vacuum, !hurry && parameters->truncate != VACOPTVALUE_DISABLED);
 		pfree(survey.runs);
 	}
 	vac_close_indexes(index_count, indexes, NoLock);
