@@ -14,6 +14,9 @@
 /* A sealed group is rewritten for its own sake when one row in this many is dead. */
 #define DEAD_SHARE 8
 
+#define TINY_GROUP_ROWS 8192
+#define MERGE_RATIO 8
+
 /* Bounds the row blocks that a backward scan or a sample goes through for one group. */
 #define MAX_GROUP_SPAN ((RowNumber) 1 << 26)
 
@@ -75,10 +78,20 @@ has_room(const Merge *merge, const RowGroup *group, uint32 row_count)
 		   (merge->builder == NULL || !builder_is_full(merge->builder));
 }
 
+/* Whether a group that is good as it is would be rewritten for the sake of very few other rows. */
+static bool
+is_lopsided(uint32 good_rows, uint32 other_rows)
+{
+	return good_rows > TINY_GROUP_ROWS && other_rows * MERGE_RATIO < good_rows;
+}
+
 static void
 add_to_merge(Merge *merge, const RowGroup *group, uint32 row_count, bool needs_rewrite)
 {
-	if (merge->first != NULL && !has_room(merge, group, row_count))
+	if (merge->first != NULL &&
+		(!has_room(merge, group, row_count) ||
+		 (!needs_rewrite && is_lopsided(row_count, merge->row_count)) ||
+		 (merge->builder == NULL && is_lopsided(merge->row_count, row_count))))
 		finish_merge(merge);
 	if (merge->first != NULL && merge->builder == NULL)
 		copy_kept_rows(merge, merge->first);

@@ -17,7 +17,7 @@ extent_write(Relation relation, RowGroup *group, const ByteRange *parts, int par
 	for (int i = 0; i < part_count; i++)
 		total += parts[i].size;
 	group->page_count = (total + PAGE_PAYLOAD - 1) / PAGE_PAYLOAD;
-	group->block = table_allocate(relation, group->page_count);
+	table_allocate_group(relation, group);
 	group->owner = pg_prng_uint32(&pg_global_prng_state);
 	for (uint32 page = 0; page < group->page_count; page++)
 	{
@@ -34,7 +34,7 @@ extent_write(Relation relation, RowGroup *group, const ByteRange *parts, int par
 			consumed += size;
 			total -= size;
 		}
-		page_write(relation, group->block + page, &image);
+		page_write(relation, group_block(group, page), &image);
 	}
 }
 
@@ -43,7 +43,7 @@ extent_move(Relation relation, RowGroup *group, BlockNumber target)
 {
 	for (uint32 page = 0; page < group->page_count; page++)
 	{
-		Buffer source = page_read(relation, group->block + page, PAGE_COLUMNS, group->owner,
+		Buffer source = page_read(relation, group_block(group, page), PAGE_COLUMNS, group->owner,
 								  BUFFER_LOCK_UNLOCK);
 
 		CHECK_FOR_INTERRUPTS();
@@ -52,6 +52,7 @@ extent_move(Relation relation, RowGroup *group, BlockNumber target)
 		ReleaseBuffer(source);
 	}
 	group->block = target;
+	group->tail_pages = 0;
 }
 
 Buffer
@@ -61,7 +62,7 @@ extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size,
 
 	if (offset / PAGE_PAYLOAD >= group->page_count)
 		report_damage(relation, group->block, "a chunk lies outside its row group");
-	Buffer buffer = page_read(relation, group->block + offset / PAGE_PAYLOAD, PAGE_COLUMNS,
+	Buffer buffer = page_read(relation, group_block(group, offset / PAGE_PAYLOAD), PAGE_COLUMNS,
 							  group->owner, BUFFER_LOCK_UNLOCK);
 
 	piece->bytes = BufferGetPage(buffer) + sizeof(PageHead) + skipped;

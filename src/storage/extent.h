@@ -1,4 +1,4 @@
-/* A sealed group's bytes, which run through the payloads of consecutive pages. */
+/* A sealed group's bytes, which run through the payloads of its pages. */
 #ifndef LASER_STORAGE_EXTENT_H
 #define LASER_STORAGE_EXTENT_H
 

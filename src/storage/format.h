@@ -113,12 +113,16 @@ typedef struct RowGroup
 	uint64 key; /* the complement of the first row number: see directory.c */
 	RowNumber end;
 	Stamp stamp; /* not used by GROUP_ROWS */
-	uint32 kind;
+	uint16 kind;
+	uint16 tail_pages; /* so many of the pages, the last, lie from `tail_block` on */
 	BlockNumber block;
 	uint32 page_count;
+
+	/* The rest only in GROUP_SEALED. */
 	uint32 owner;
-	uint32 row_count; /* only GROUP_SEALED has these two */
-	uint64 raw_size;  /* of the values before encoding */
+	uint32 row_count;
+	uint32 raw_size; /* of the values before encoding, up to PG_UINT32_MAX */
+	BlockNumber tail_block;
 } RowGroup;
 
 /* The rows of one row block as heap tuples, which fill the page from its end. */
@@ -205,6 +209,14 @@ static inline RowNumber
 group_first(const RowGroup *group)
 {
 	return ~group->key;
+}
+
+static inline BlockNumber
+group_block(const RowGroup *group, uint32 page)
+{
+	uint32 head_pages = group->page_count - group->tail_pages;
+
+	return page < head_pages ? group->block + page : group->tail_block + (page - head_pages);
 }
 
 /* The bit of `row` in its window. */

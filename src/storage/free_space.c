@@ -160,3 +160,22 @@ table_allocate(Relation relation, uint32 count)
 			best = i;
 	return best < 0 ? allocate_at_end(relation, count) : take_from(relation, list, best, count);
 }
+
+/* Without the second run, a hole that is a page too short for the next group would stay empty. */
+void
+table_allocate_group(Relation relation, RowGroup *group)
+{
+	FreeExtent room[MAX_FREE_EXTENTS];
+	ExtentList list = free_list_read(relation, room);
+	uint32 largest = 0;
+
+	for (int i = 0; i < list.count; i++)
+		if (can_give(&room[i], largest))
+			largest = room[i].count;
+	if (largest < group->page_count && largest > group->page_count / 8)
+	{
+		group->tail_pages = Min(largest, PG_UINT16_MAX);
+		group->tail_block = table_allocate(relation, group->tail_pages);
+	}
+	group->block = table_allocate(relation, group->page_count - group->tail_pages);
+}

@@ -14,7 +14,11 @@ typedef struct ExtentList
 /* The first of `count` consecutive blocks. */
 BlockNumber table_allocate(Relation relation, uint32 count);
 
-/* The same from the lowest free blocks, before `limit`; InvalidBlockNumber if there are none. */
+/* Finds blocks for the group's `page_count`, in one run or two. */
+void table_allocate_group(Relation relation, RowGroup *group);
+
+/* Consecutive blocks again, the lowest that are free before `limit`; InvalidBlockNumber if there
+ * are none. */
 BlockNumber table_allocate_before(Relation relation, uint32 count, BlockNumber limit);
 
 /* Extents that no snapshot can read any more are no longer `retired`, and are joined. */

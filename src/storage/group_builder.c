@@ -436,7 +436,7 @@ builder_seal(GroupBuilder *builder, Relation relation, RowNumber end, Stamp stam
 					  .stamp = stamp,
 					  .kind = GROUP_SEALED,
 					  .row_count = builder->row_count,
-					  .raw_size = builder->raw_size};
+					  .raw_size = Min(builder->raw_size, PG_UINT32_MAX)};
 
 	encoding->builder = builder;
 	encoding->entries = palloc0(count * sizeof(ChunkEntry));

@@ -186,7 +186,7 @@ group_scan_pin(GroupScan *scan, int index, PinnedChunk *chunk)
 	const char **pieces = palloc(most * (sizeof(char *) + sizeof(uint32) + sizeof(Buffer)));
 	uint32 *sizes = (uint32 *) (pieces + most);
 
-	*chunk = (PinnedChunk){.first_block = scan->group->block + offset / PAGE_PAYLOAD,
+	*chunk = (PinnedChunk){.first_block = group_block(scan->group, offset / PAGE_PAYLOAD),
 						   .pieces = pieces,
 						   .piece_sizes = sizes,
 						   .buffers = (Buffer *) (sizes + most)};

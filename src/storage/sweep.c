@@ -26,16 +26,19 @@ find_used(Relation relation, const TableState *state)
 	GroupList groups = directory_list(relation);
 	List *nodes =
 		list_concat(tree_blocks(relation, DIRECTORY_TREE), tree_blocks(relation, MARK_TREE));
-	ExtentList used = {.extents =
-						   palloc((groups.count + list_length(nodes) + 2) * sizeof(FreeExtent))};
+	ExtentList used = {
+		.extents = palloc((2 * groups.count + list_length(nodes) + 2) * sizeof(FreeExtent))};
 	ListCell *cell;
 
 	add_used(&used, META_BLOCK, 1);
 	add_used(&used, state->first_sketch_page, state->sketch_page_count);
 	foreach (cell, nodes)
 		add_used(&used, lfirst_oid(cell), 1);
-	for (int i = 0; i < groups.count; i++)
-		add_used(&used, groups.groups[i].block, groups.groups[i].page_count);
+	for (const RowGroup *group = groups.groups; group < groups.groups + groups.count; group++)
+	{
+		add_used(&used, group->block, group->page_count - group->tail_pages);
+		add_used(&used, group->tail_block, group->tail_pages);
+	}
 	extent_list_sort(used);
 	group_list_free(&groups);
 	list_free(nodes);
@@ -95,11 +98,19 @@ sweep_space(Relation relation, bool alone)
 	return usage;
 }
 
+static BlockNumber
+blocks_end(const RowGroup *group)
+{
+	BlockNumber end = group->block + group->page_count - group->tail_pages;
+
+	return group->tail_pages == 0 ? end : Max(end, group->tail_block + group->tail_pages);
+}
+
 static int
 compare_last_block_first(const void *a, const void *b)
 {
-	BlockNumber first = ((const RowGroup *) a)->block;
-	BlockNumber second = ((const RowGroup *) b)->block;
+	BlockNumber first = blocks_end(a);
+	BlockNumber second = blocks_end(b);
 
 	return (first < second) - (first > second);
 }
@@ -112,7 +123,7 @@ move_group(Relation relation, RowNumber first)
 
 	layout_latch(relation);
 	if (directory_find(relation, first, &group) && group.kind == GROUP_SEALED)
-		target = table_allocate_before(relation, group.page_count, group.block);
+		target = table_allocate_before(relation, group.page_count, blocks_end(&group));
 	if (target != InvalidBlockNumber)
 	{
 		extent_move(relation, &group, target);
@@ -135,7 +146,7 @@ move_before(Relation relation, BlockNumber limit)
 
 	if (list.count > 0)
 		qsort(list.groups, list.count, sizeof(RowGroup), compare_last_block_first);
-	for (int i = 0; i < list.count && list.groups[i].block + list.groups[i].page_count > limit; i++)
+	for (int i = 0; i < list.count && blocks_end(&list.groups[i]) > limit; i++)
 	{
 		vacuum_delay_point(ONLY_IN_18(false));
 		if (!move_group(relation, group_first(&list.groups[i])))

@@ -118,7 +118,8 @@ verify_sealed_group(Verification *check)
 {
 	const RowGroup *group = check->group;
 
-	verify_pages(check->relation, group->block, group->page_count, PAGE_COLUMNS, group->owner);
+	for (uint32 page = 0; page < group->page_count; page++)
+		verify_pages(check->relation, group_block(group, page), 1, PAGE_COLUMNS, group->owner);
 	int column_count = (int) group_read_header(check->relation, group).column_count;
 
 	for (int column = 0; column < column_count; column++)
