@@ -3,6 +3,7 @@
 
 #include "miscadmin.h"
 
+#include "bridge/declined.h"
 #include "bridge/engine.h"
 #include "bridge/routing.h"
 #include "plan/native_functions.h"
@@ -37,7 +38,6 @@ init(const Loader *loader, const char *path)
 	crew_check_interrupts = check_interrupts;
 	crew_claim_thread = loader->claim_thread;
 	crew_release_thread = loader->release_thread;
-	routing_init();
 }
 
 static void
@@ -45,13 +45,6 @@ executor_start(QueryDesc *query, int eflags, ExecutorStart_hook_type next)
 {
 	routing_executor_start(query, eflags, next);
 	storage_after_executor_start(query);
-}
-
-static void
-before_end(QueryDesc *query)
-{
-	routing_before_end(query);
-	storage_before_executor_end(query);
 }
 
 static const SqlFunction functions[] = {
@@ -71,7 +64,8 @@ __attribute__((visibility("default"))) const Engine laser_engine = {
 	.functions = functions,
 	.executor_start = executor_start,
 	.before_run = routing_before_run,
-	.before_end = before_end,
+	.before_end = storage_before_executor_end,
+	.utility = explain_declined,
 	.object_access = storage_object_access,
 	.xact_event = storage_xact_event,
 	.subxact_event = storage_subxact_event,

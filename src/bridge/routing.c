@@ -1,27 +1,254 @@
+/* Decides which parts of a stock plan laser takes over, and puts its nodes in their place. */
 #include "postgres.h"
 
+#include "access/parallel.h"
+#include "access/transam.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "tcop/pquery.h"
+#include "utils/lsyscache.h"
+
+#include "bridge/custom_scan.h"
+#include "bridge/declined.h"
+#include "bridge/engine.h"
 #include "bridge/routing.h"
 
-void
-routing_init(void)
+typedef struct Router
 {
+	PlannedStmt *statement; /* a copy */
+	LaserMode mode;
+	bool scrolls;
+	int routed;      /* nodes */
+	Refusal refusal; /* the topmost */
+	bool overreaches;
+} Router;
+
+static void route(Router *router, Plan **place, bool needs_marks);
+
+static bool
+reads_user_table(const PlannedStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_RELATION && entry->relid >= FirstNormalObjectId &&
+			entry->relkind != RELKIND_VIEW)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_plain_scan(const Plan *plan)
+{
+	while (IsA(plan, Limit) || IsA(plan, SubqueryScan) || (IsA(plan, Result) && outerPlan(plan)))
+		plan = IsA(plan, SubqueryScan) ? ((const SubqueryScan *) plan)->subplan : outerPlan(plan);
+	return IsA(plan, SeqScan) || IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) ||
+		   IsA(plan, BitmapHeapScan) || IsA(plan, Append);
+}
+
+/* UPDATE ... WHERE CURRENT OF looks for the stock scan in a cursor's plan. */
+static bool
+may_be_updated_through(const PlannedStmt *statement)
+{
+	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
+		   ActivePortal->name[0] != '\0' && list_member_ptr(ActivePortal->stmts, statement) &&
+		   is_plain_scan(statement->planTree);
+}
+
+static const char *
+obstacle_in(const PlannedStmt *statement, LaserMode mode)
+{
+	if (mode == MODE_AUTO && statement->planTree->total_cost < setting_min_cost())
+		return "it costs less than laser.min_cost";
+	if (!reads_user_table(statement))
+		return "it reads no table of a user";
+	if (statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT)
+		return "it changes rows";
+	if (statement->rowMarks != NIL)
+		return "it locks rows";
+	if (mode != MODE_REQUIRE && may_be_updated_through(statement))
+		return "it is a cursor that WHERE CURRENT OF may use";
+	return NULL;
+}
+
+static void
+route_list(Router *router, List *plans)
+{
+	ListCell *cell;
+
+	foreach (cell, plans)
+		route(router, (Plan **) &lfirst(cell), false);
+}
+
+/* Not into what runs in other processes, over and over, or under another node's close control. */
+static void
+route_children(Router *router, Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Gather:
+		case T_GatherMerge:
+		case T_BitmapHeapScan:
+		case T_ForeignScan:
+		case T_CustomScan:
+			return;
+		case T_Append:
+			route_list(router, ((Append *) plan)->appendplans);
+			return;
+		case T_MergeAppend:
+			route_list(router, ((MergeAppend *) plan)->mergeplans);
+			return;
+		case T_SubqueryScan:
+			route(router, &((SubqueryScan *) plan)->subplan, false);
+			return;
+		default:
+			break;
+	}
+	route(router, &plan->lefttree, false);
+	if (!IsA(plan, RecursiveUnion) && !(IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams))
+		route(router, &plan->righttree, IsA(plan, MergeJoin));
+}
+
+static Plan *
+materialized(Plan *plan)
+{
+	Plan *material = &makeNode(Material)->plan;
+
+	plan_stand_for(material, plan);
+	material->targetlist = targets_like(plan, OUTER_VAR);
+	material->lefttree = plan;
+	return material;
+}
+
+static void
+route(Router *router, Plan **place, bool needs_marks)
+{
+	Plan *plan = *place;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL || (router->mode == MODE_AUTO && plan->total_cost < setting_min_cost()))
+		return;
+	Lifting lifting = lift_plan(router->statement, plan, router->mode);
+
+	if (router->refusal.phrase == NULL)
+		router->refusal = lifting.refusal;
+	if (lifting.plan == NULL)
+	{
+		route_children(router, plan);
+		return;
+	}
+	foreach (cell, lifting.stock_rels)
+	{
+		Rel *rel = lfirst(cell);
+
+		/* The original stays as it is, for EXPLAIN and for a second opinion. */
+		rel->stock = copyObject(rel->stock);
+		route_children(router, rel->stock);
+	}
+	router->routed++;
+	router->overreaches |= lifting.overreaches;
+	*place = custom_scan_make(plan, &lifting);
+	if (needs_marks || router->scrolls)
+		*place = materialized(*place);
+}
+
+/* Every subplan is lifted from the stock ones, so none is replaced before all have been. */
+static void
+route_subplans(Router *router)
+{
+	PlannedStmt *statement = router->statement;
+	List *subplans = copyObject(statement->subplans);
+	ListCell *cell;
+
+	router->scrolls = false;
+	foreach (cell, subplans)
+		if (lfirst(cell) != NULL &&
+			!bms_is_member(foreach_current_index(cell) + 1, statement->rewindPlanIDs) &&
+			!(statement->parallelModeNeeded && ((Plan *) lfirst(cell))->parallel_safe))
+			route(router, (Plan **) &lfirst(cell), false);
+	statement->subplans = subplans;
+}
+
+/* Without these, PostgreSQL would start, and even compile, what never runs. */
+static void
+drop_absorbed_parts(Router *router)
+{
+	PlannedStmt *statement = router->statement;
+	ListCell *cell;
+
+	statement->parallelModeNeeded = false;
+	statement->jitFlags = 0;
+	if (router->overreaches)
+		return;
+	statement->subplans = list_copy(statement->subplans);
+	foreach (cell, statement->subplans)
+		lfirst(cell) = NULL;
+}
+
+static Refusal
+route_statement(QueryDesc *query, int eflags, LaserMode mode)
+{
+	Router router = {palloc(sizeof(PlannedStmt)), mode, .scrolls = eflags & EXEC_FLAG_BACKWARD};
+	PlannedStmt *statement = router.statement;
+
+	*statement = *query->plannedstmt;
+	statement->planTree = copyObject(statement->planTree);
+	route(&router, &statement->planTree, false);
+	if (statement->hasModifyingCTE && router.refusal.phrase == NULL)
+		router.refusal.phrase = "it has a CTE that changes rows";
+	if (router.refusal.phrase == NULL)
+		drop_absorbed_parts(&router);
+	else if (!statement->hasModifyingCTE)
+		route_subplans(&router);
+
+	if (router.routed > 0)
+		query->plannedstmt = statement;
+	engine_loader->count_query(router.routed > 0 ? NULL : router.refusal.phrase);
+	return router.refusal;
+}
+
+static void
+route_query(QueryDesc *query, int eflags, LaserMode mode)
+{
+	const PlannedStmt *statement = query->plannedstmt;
+	Refusal refusal = {obstacle_in(statement, mode), NULL};
+
+	if (refusal.phrase != NULL)
+		engine_loader->count_query(refusal.phrase);
+	else
+		refusal = route_statement(query, eflags, mode);
+	if (refusal.phrase == NULL)
+		return;
+	note_declined(query, refusal);
+
+	/* The checks of foreign keys are PostgreSQL's queries, not the user's. */
+	if (mode == MODE_REQUIRE && statement->commandType == CMD_SELECT &&
+		reads_user_table(statement) && !InNoForceRLSOperation())
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("laser cannot run all of this query: %s", refusal_text(refusal)),
+				errhint("With laser.mode set to \"auto\" or \"always\", the stock executor runs "
+						"the rest."));
 }
 
 void
 routing_executor_start(QueryDesc *query, int eflags, ExecutorStart_hook_type next)
 {
+	LaserMode mode = setting_mode();
+
+	if (mode != MODE_OFF && !IsParallelWorker())
+		route_query(query, eflags, mode);
 	next(query, eflags);
 }
 
 void
 routing_before_run(QueryDesc *query, uint64 count)
 {
-	(void) query;
-	(void) count;
-}
-
-void
-routing_before_end(QueryDesc *query)
-{
-	(void) query;
+	if (count == 0 && query->planstate != NULL)
+		custom_scan_expect_all_rows(query->planstate);
 }

@@ -7,6 +7,7 @@ typedef struct Append
 {
 	Operator op;
 	Operator **inputs;
+	int *const *columns;
 	int input_count;
 } Append;
 
@@ -57,7 +58,7 @@ append_next(Cursor *cursor)
 
 		cursor->lane->morsel = first_morsel + self->lane.morsel;
 		if (batch != NULL)
-			return batch;
+			return cursor_pick(cursor, batch, append->columns[self->current]);
 		lane_end(&self->lane);
 		self->input = NULL;
 	}
@@ -81,11 +82,12 @@ static const OperatorMethods append_methods = {
 };
 
 Operator *
-append_create(OperatorBase base, Operator **inputs, int input_count)
+append_create(OperatorBase base, Operator **inputs, int *const *columns, int input_count)
 {
 	Append *append = operator_create(base, &append_methods, sizeof(Append));
 
 	append->inputs = inputs;
+	append->columns = columns;
 	append->input_count = input_count;
 	return &append->op;
 }

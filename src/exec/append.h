@@ -4,7 +4,7 @@
 
 #include "exec/operator.h"
 
-/* The inputs all have the operator's shape. There may be none. */
-Operator *append_create(OperatorBase base, Operator **inputs, int input_count);
+/* `columns` says, for each input, which of its columns are delivered. */
+Operator *append_create(OperatorBase base, Operator **inputs, int *const *columns, int input_count);
 
 #endif

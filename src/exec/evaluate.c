@@ -37,7 +37,7 @@ evaluate_open(Cursor *cursor)
 
 	self->states = arena_new(arena, ProgramState *, evaluate->evaluation_count);
 	for (int i = 0; i < evaluate->evaluation_count; i++)
-		self->states[i] = program_start(evaluate->evaluations[i].program, arena);
+		self->states[i] = lane_start_program(cursor->lane, evaluate->evaluations[i].program);
 	self->buffers = vector_buffers(cursor->op->shape, arena);
 	self->slice = arena_new(arena, Vector, cursor->op->input->shape.width);
 }

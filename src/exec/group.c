@@ -75,7 +75,7 @@ open_lane(Operator *owner, Lane *lane)
 	self->group = group;
 	self->table = group_table(&group->format, arena);
 	self->aggregation = start_aggregation(group, lane->number);
-	self->program = program_start(spec->program, &lane->arena);
+	self->program = lane_start_program(lane, spec->program);
 	self->inputs = arena_new(&lane->arena, Vector, spec->program_inputs.count);
 	self->input_buffers = vector_buffers(spec->input->shape, &lane->arena);
 	self->dictionary_ids = arena_new(&lane->arena, uint64_t, spec->program_inputs.count);

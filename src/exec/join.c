@@ -105,13 +105,13 @@ open_state(JoinCursor *self, Join *join, Lane *lane)
 	Arena *arena = &lane->arena;
 
 	self->join = join;
-	self->key_program = program_start(spec->probe_keys, arena);
+	self->key_program = lane_start_program(lane, spec->probe_keys);
 	self->keys = arena_new(arena, Vector, spec->build.key_count);
 	self->key_buffers = vector_buffers(spec->build.shape, arena);
 	self->buffers = vector_buffers(join->op.shape, arena);
 	if (spec->residual == NULL)
 		return;
-	self->residual = program_start(spec->residual, arena);
+	self->residual = lane_start_program(lane, spec->residual);
 	self->residual_inputs = arena_new(arena, Vector, spec->residual_shape.width);
 	self->residual_buffers = vector_buffers(spec->residual_shape, arena);
 }

@@ -56,7 +56,7 @@ open_lane(Operator *owner, Lane *lane)
 
 	self->table = table;
 	self->arena = &owner->arenas[lane->number];
-	self->program = program_start(table->build.program, &lane->arena);
+	self->program = lane_start_program(lane, table->build.program);
 	self->mins = arena_new(self->arena, int64_t, table->build.key_count);
 	self->maxes = arena_new(self->arena, int64_t, table->build.key_count);
 	for (int key = 0; key < table->build.key_count; key++)

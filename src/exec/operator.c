@@ -2,11 +2,13 @@
 
 #include <time.h>
 
-typedef struct LaneArena
+/* An arena or a program that ends with its lane. */
+typedef struct Belonging
 {
+	struct Belonging *next;
 	Arena arena;
-	struct LaneArena *next;
-} LaneArena;
+	ProgramState *program;
+} Belonging;
 
 typedef struct Drain
 {
@@ -45,9 +47,12 @@ void
 lane_end(Lane *lane)
 {
 	lane_charge(lane, NULL);
-	for (LaneArena *more = lane->more_arenas; more != NULL; more = more->next)
-		arena_release(&more->arena);
-	lane->more_arenas = NULL;
+	for (; lane->belongings != NULL; lane->belongings = lane->belongings->next)
+	{
+		if (lane->belongings->program != NULL)
+			program_stop(lane->belongings->program);
+		arena_release(&lane->belongings->arena);
+	}
 	arena_release(&lane->arena);
 }
 
@@ -71,11 +76,19 @@ lane_charge(Lane *lane, OperatorStats *stats)
 Arena *
 lane_new_arena(Lane *lane)
 {
-	LaneArena *more = arena_new(&lane->arena, LaneArena, 1);
+	Belonging *added = arena_new(&lane->arena, Belonging, 1);
 
-	*more = (LaneArena){{.pool = lane->run->pool}, lane->more_arenas};
-	lane->more_arenas = more;
-	return &more->arena;
+	*added = (Belonging){lane->belongings, {.pool = lane->run->pool}, NULL};
+	lane->belongings = added;
+	return &added->arena;
+}
+
+ProgramState *
+lane_start_program(Lane *lane, const Program *program)
+{
+	Arena *arena = lane_new_arena(lane);
+
+	return lane->belongings->program = program_start(program, arena);
 }
 
 void *
@@ -138,6 +151,15 @@ cursor_next(Cursor *cursor)
 	if (batch != NULL && stats != NULL)
 		stats->rows += batch->count;
 	return batch;
+}
+
+const Batch *
+cursor_pick(Cursor *cursor, const Batch *batch, const int *columns)
+{
+	cursor->batch.count = batch->count;
+	for (int i = 0; i < cursor->op->shape.width && batch->count > 0; i++)
+		cursor->batch.columns[i] = batch->columns[columns[i]];
+	return &cursor->batch;
 }
 
 void

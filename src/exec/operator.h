@@ -15,6 +15,7 @@
 #include <stdatomic.h>
 
 #include "exec/batch.h"
+#include "exec/program.h"
 #include "runtime/crew.h"
 
 /* One execution of a plan. */
@@ -43,7 +44,7 @@ typedef struct Lane
 	int number;
 	uint64_t morsel; /* grows in the order of the source's rows */
 	Arena arena;     /* lasts as long as the pipeline */
-	struct LaneArena *more_arenas;
+	struct Belonging *belongings;
 	OperatorStats *charged;
 	uint64_t charged_since;
 } Lane;
@@ -104,6 +105,9 @@ Cursor *operator_open(Operator *op, Lane *lane);
 const Batch *cursor_next(Cursor *cursor);
 void operator_finish(Operator *op);
 
+/* Makes the given columns of `batch` the cursor's own batch. */
+const Batch *cursor_pick(Cursor *cursor, const Batch *batch, const int *columns);
+
 /* As many lanes as `morsels` can keep busy. */
 int run_lanes(const Run *run, uint64_t morsels);
 
@@ -122,6 +126,9 @@ OperatorStats *lane_charge(Lane *lane, OperatorStats *stats);
 
 /* An arena that can be reset, and is released with the lane. */
 Arena *lane_new_arena(Lane *lane);
+
+/* A state that is stopped with the lane. */
+ProgramState *lane_start_program(Lane *lane, const Program *program);
 
 typedef struct Sink
 {

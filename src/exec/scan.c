@@ -178,7 +178,7 @@ scan_open(Cursor *cursor)
 	self->mask = arena_new(arena, uint64_t, CHUNK_MASK_WORDS);
 	self->filters = arena_new(arena, FilterState, spec->filter_count);
 	for (int i = 0; i < spec->filter_count; i++)
-		self->filters[i] = filter_state(&spec->filters[i], i, arena);
+		self->filters[i] = filter_state(&spec->filters[i], i, cursor->lane);
 }
 
 /* Moves to the next morsel, with the mask set to its visible rows. */

@@ -121,13 +121,13 @@ scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, 
 }
 
 FilterState
-filter_state(const ScanFilter *filter, int index, Arena *arena)
+filter_state(const ScanFilter *filter, int index, Lane *lane)
 {
 	return (FilterState){
 		.filter = filter,
 		.index = index,
-		.program = filter->program != NULL ? program_start(filter->program, arena) : NULL,
-		.inputs = arena_new(arena, Vector, filter->columns.count),
+		.program = filter->program != NULL ? lane_start_program(lane, filter->program) : NULL,
+		.inputs = arena_new(&lane->arena, Vector, filter->columns.count),
 	};
 }
 

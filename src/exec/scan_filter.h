@@ -9,14 +9,17 @@
 #include "exec/program.h"
 #include "exec/runtime_filter.h"
 
+/* PostgreSQL, which allocates the filters, aligns memory to 8 bytes only. */
+typedef __int128 Unbounded __attribute__((aligned(8)));
+
 /* Where a comparison flips, as far as it has been narrowed down. */
 typedef struct Threshold
 {
 	const Program *program; /* or NULL. Its output 0 flips once as the column's value grows. */
 	ProgramState *state;
 	int scale;
-	__int128 below; /* the largest value known to lie before the flip */
-	__int128 above; /* the smallest known to lie after it */
+	Unbounded below; /* the largest value known to lie before the flip */
+	Unbounded above; /* the smallest known to lie after it */
 } Threshold;
 
 typedef struct ScanFilter
@@ -53,7 +56,7 @@ typedef struct FilterState
 	double nanoseconds;
 } FilterState;
 
-FilterState filter_state(const ScanFilter *filter, int index, Arena *arena);
+FilterState filter_state(const ScanFilter *filter, int index, Lane *lane);
 
 /*
  * Both clear the bits of the rows that do not pass. The first works on encoded data, and returns

@@ -132,6 +132,20 @@ byte_prefix(const ByteString *string)
 	return __builtin_bswap64(prefix);
 }
 
+/* Gives the entries the prefixes of their ordering, if all have one. */
+static void
+write_prefixes(const Ordering *ordering, SortEntry *distinct, uint64_t count)
+{
+	uint64_t done = 0;
+
+	while (done < count &&
+		   ordering->prefix(ordering, ((DistinctValue *) distinct[done].item)->value,
+							&distinct[done].word))
+		pace(done++);
+	for (uint64_t i = 0; done < count && i <= done; i++)
+		distinct[i].word = 0;
+}
+
 static int
 compare_distinct(const void *ordering, const void *a, const void *b)
 {
@@ -181,6 +195,8 @@ write_ranks(RowSort *sort, int index)
 	uint64_t count = list_distinct(sort, index, distinct, &arena);
 	uint64_t rank = 0;
 
+	if (key->ordering->prefix != NULL)
+		write_prefixes(key->ordering, distinct, count);
 	sort_entries(distinct, count, (TieBreak){compare_distinct, key->ordering},
 				 count > BATCH_CAPACITY ? sort->lanes : 1, sort->pool);
 	for (uint64_t i = 1; i < count; pace(i++))

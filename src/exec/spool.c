@@ -127,12 +127,7 @@ reader_next(Cursor *cursor)
 	}
 	if (self->next >= reader->spool->batch_count)
 		return NULL;
-
-	const Batch *kept = &reader->spool->batches[self->next++].batch;
-	cursor->batch.count = kept->count;
-	for (int i = 0; i < reader->op.shape.width; i++)
-		cursor->batch.columns[i] = kept->columns[reader->columns[i]];
-	return &cursor->batch;
+	return cursor_pick(cursor, &reader->spool->batches[self->next++].batch, reader->columns);
 }
 
 static void

@@ -28,6 +28,7 @@ typedef struct Job
 	atomic_int running; /* workers that have not ended yet */
 	atomic_bool stopped;
 	bool abandoned; /* the backend serves no more requests */
+	bool in_action; /* it is serving one, and what that calls may not be entered again */
 	bool failed;
 	Failure failure;
 	_Atomic(Request *) requests;
@@ -198,16 +199,26 @@ assign_workers(Job *job, int lanes)
 }
 
 static void
+run_action(Job *job, Action action, void *argument)
+{
+	bool was_in_action = job->in_action;
+
+	job->in_action = true;
+	run_unguarded(action, argument);
+	job->in_action = was_in_action;
+}
+
+static void
 serve_requests(Job *job)
 {
-	while (job->requests != NULL)
+	while (job->requests != NULL && !job->in_action)
 	{
 		pthread_mutex_lock(&mutex);
 		Request *request = job->requests;
 		job->requests = request->next;
 		pthread_mutex_unlock(&mutex);
 
-		run_unguarded(request->action, request->argument);
+		run_action(job, request->action, request->argument);
 
 		pthread_mutex_lock(&mutex);
 		request->done = true;
@@ -292,7 +303,7 @@ on_backend(Action action, void *argument)
 
 	if (job == NULL)
 	{
-		run_unguarded(action, argument);
+		run_action(depth > 0 ? &jobs[depth - 1] : &(Job){0}, action, argument);
 		return;
 	}
 	pthread_mutex_lock(&mutex);

@@ -1,0 +1,258 @@
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "bridge/custom_scan.h"
+#include "bridge/datum.h"
+#include "bridge/execution.h"
+#include "bridge/explain.h"
+
+typedef struct LaserPlan
+{
+	CustomScan scan;
+	Lifting lifting;
+} LaserPlan;
+
+typedef struct LaserState
+{
+	CustomScanState scan;
+	const Lifting *lifting;
+	LaserQuery query;
+	int eflags;
+	bool reads_all_rows;
+	ValueType *types;
+	int *positions;
+
+	Execution *execution;
+	const Batch *batch;
+	int row;
+	bool has_delivered;
+	bool has_ended;
+
+	PlanState *second_opinion; /* the replaced plan, once it has taken over */
+} LaserState;
+
+static void
+laser_begin(CustomScanState *node, EState *estate, int eflags)
+{
+	LaserState *self = (LaserState *) node;
+	ListCell *cell;
+
+	self->query = (LaserQuery){.plan = self->lifting->plan, .node = &node->ss.ps};
+	self->eflags = eflags & ~(EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
+	foreach (cell, self->lifting->stock_rels)
+	{
+		Rel *rel = lfirst(cell);
+
+		rel->stock_state = ExecInitNode(rel->stock, estate, self->eflags);
+		node->custom_ps = lappend(node->custom_ps, rel->stock_state);
+	}
+}
+
+static void
+start(LaserState *self)
+{
+	const LogicalPlan *plan = self->query.plan;
+	ListCell *cell;
+
+	self->execution = execution_start(&self->query, !self->reads_all_rows);
+	if (self->types != NULL)
+		return;
+	MemoryContext caller = MemoryContextSwitchTo(self->scan.ss.ps.state->es_query_cxt);
+
+	self->positions = positions_of(plan->targets, column_list(plan->root->needed));
+	self->types = palloc(list_length(plan->targets) * sizeof(ValueType));
+	foreach (cell, plan->targets)
+		self->types[foreach_current_index(cell)] =
+			value_type_of(plan_column(plan, lfirst_int(cell))->var->vartype);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+stop(LaserState *self)
+{
+	if (self->execution != NULL)
+		execution_end(self->execution);
+	self->execution = NULL;
+	self->batch = NULL;
+}
+
+static void
+fetch_batch(LaserState *self)
+{
+	EState *estate = self->scan.ss.ps.state;
+	Failure failure;
+
+	if (self->execution == NULL)
+		start(self);
+	self->row = 0;
+	if (execution_next(self->execution, &self->batch, &failure))
+	{
+		self->has_ended = self->batch == NULL;
+		return;
+	}
+	if (!self->lifting->overreaches || self->has_delivered || !failure_is_about_data(&failure))
+		fail_with(&failure);
+
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	stop(self);
+	self->second_opinion = ExecInitNode(outerPlan(self->scan.ss.ps.plan), estate, self->eflags);
+	MemoryContextSwitchTo(caller);
+}
+
+static TupleTableSlot *
+laser_exec(CustomScanState *node)
+{
+	LaserState *self = (LaserState *) node;
+	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+	ExprContext *context = node->ss.ps.ps_ExprContext;
+
+	ResetExprContext(context);
+	if (self->second_opinion == NULL && !self->has_ended &&
+		(self->batch == NULL || self->row == self->batch->count))
+		fetch_batch(self);
+	if (self->second_opinion != NULL)
+	{
+		TupleTableSlot *stock = ExecProcNode(self->second_opinion);
+
+		return TupIsNull(stock) ? slot : ExecCopySlot(slot, stock);
+	}
+	if (self->has_ended)
+		return slot;
+
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		const Vector *column = &self->batch->columns[self->positions[i]];
+		ValueType type = self->types[i];
+
+		slot->tts_isnull[i] = vector_is_null(column, self->row);
+		slot->tts_values[i] =
+			slot->tts_isnull[i] ? 0
+								: value_to_datum(type, vector_value(column, type.kind, self->row));
+	}
+	MemoryContextSwitchTo(caller);
+	self->row++;
+	self->has_delivered = true;
+	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+laser_end(CustomScanState *node)
+{
+	LaserState *self = (LaserState *) node;
+	ListCell *cell;
+
+	stop(self);
+	foreach (cell, node->custom_ps)
+		ExecEndNode(lfirst(cell));
+	ExecEndNode(self->second_opinion);
+}
+
+static void
+rescan_below(const PlanState *parent, PlanState *child)
+{
+	if (parent->chgParam != NULL)
+		UpdateChangedParamSet(child, parent->chgParam);
+	if (child->chgParam == NULL)
+		ExecReScan(child);
+}
+
+static void
+laser_rescan(CustomScanState *node)
+{
+	LaserState *self = (LaserState *) node;
+	ListCell *cell;
+
+	stop(self);
+	self->has_delivered = self->has_ended = false;
+	foreach (cell, node->custom_ps)
+		rescan_below(&node->ss.ps, lfirst(cell));
+	if (self->second_opinion != NULL)
+		rescan_below(&node->ss.ps, self->second_opinion);
+}
+
+static void
+laser_explain(CustomScanState *node, List *ancestors, ExplainState *explain)
+{
+	LaserState *self = (LaserState *) node;
+
+	if (self->execution == NULL)
+		start(self);
+	explain_laser_query(&self->query, explain);
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = "Laser",
+	.BeginCustomScan = laser_begin,
+	.ExecCustomScan = laser_exec,
+	.EndCustomScan = laser_end,
+	.ReScanCustomScan = laser_rescan,
+	.ExplainCustomScan = laser_explain,
+};
+
+static Node *
+create_state(CustomScan *scan)
+{
+	LaserState *self = (LaserState *) newNode(sizeof(LaserState), T_CustomScanState);
+
+	self->scan.methods = &exec_methods;
+	self->lifting = &((LaserPlan *) scan)->lifting;
+	return (Node *) self;
+}
+
+static const CustomScanMethods scan_methods = {"Laser", create_state};
+
+void
+custom_scan_expect_all_rows(PlanState *node)
+{
+	if (IsA(node, CustomScanState) && ((CustomScanState *) node)->methods == &exec_methods)
+		((LaserState *) node)->reads_all_rows = true;
+}
+
+List *
+targets_like(const Plan *source, int varno)
+{
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach (cell, source->targetlist)
+	{
+		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
+
+		entry->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
+		targets = lappend(targets, entry);
+	}
+	return targets;
+}
+
+void
+plan_stand_for(Plan *node, const Plan *source)
+{
+	node->startup_cost = source->startup_cost;
+	node->total_cost = source->total_cost;
+	node->plan_rows = source->plan_rows;
+	node->plan_width = source->plan_width;
+	node->extParam = source->extParam;
+	node->allParam = source->allParam;
+}
+
+/* EXPLAIN finds the names of the columns through the replaced plan, which is never initialized. */
+Plan *
+custom_scan_make(Plan *replaced, const Lifting *lifting)
+{
+	LaserPlan *self = (LaserPlan *) newNode(sizeof(LaserPlan), T_CustomScan);
+	Plan *plan = &self->scan.scan.plan;
+
+	self->lifting = *lifting;
+	self->scan.methods = &scan_methods;
+	self->scan.custom_scan_tlist = targets_like(replaced, OUTER_VAR);
+	plan_stand_for(plan, replaced);
+	plan->targetlist = targets_like(replaced, INDEX_VAR);
+	plan->lefttree = replaced;
+	plan->initPlan = lifting->refusal.phrase != NULL ? lifting->init_plans : NIL;
+	return plan;
+}

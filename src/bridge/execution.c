@@ -1,0 +1,168 @@
+#include "postgres.h"
+
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+
+#include "bridge/datum.h"
+#include "bridge/execution.h"
+#include "bridge/settings.h"
+#include "bridge/table_source.h"
+#include "exec/funnel.h"
+#include "exec/scalar.h"
+#include "plan/optimize.h"
+
+struct Execution
+{
+	LaserQuery *query;
+	MemoryContext context;
+	Run run;
+	Builder builder;
+	Operator **scalars; /* the operator of each ScalarQuery that has to be run */
+	Operator *root;
+
+	Lane lane;
+	Cursor *cursor;
+	const Batch *batch;
+};
+
+static void
+start_run(Execution *execution)
+{
+	LaserQuery *query = execution->query;
+	const Instrumentation *instrument = query->node->instrument;
+	MemoryPool *pool = pool_create_in(execution->context, setting_memory_limit());
+	ListCell *cell;
+
+	query->threads = setting_threads();
+	execution->run = (Run){
+		.pool = pool,
+		.arena = {.pool = pool},
+		.threads = query->threads,
+		.batch_rows = setting_batch_rows(),
+		.timed = instrument != NULL && instrument->need_timer,
+		.hash_mask = UINT64_MAX,
+	};
+	execution->builder = (Builder){query->plan, {query->node, pool, NIL}, &execution->run, NIL};
+	foreach (cell, query->plan->scalars)
+		execution->builder.compiler.scalars =
+			lappend(execution->builder.compiler.scalars, &((ScalarQuery *) lfirst(cell))->value);
+}
+
+static void
+build_operators(Execution *execution, bool may_stop)
+{
+	LogicalPlan *plan = execution->query->plan;
+	ListCell *cell;
+
+	foreach (cell, execution->query->shared)
+		((SharedRel *) lfirst(cell))->spool = NULL;
+	execution->scalars = palloc0(list_length(plan->scalars) * sizeof(Operator *));
+	foreach (cell, plan->scalars)
+	{
+		ScalarQuery *scalar = lfirst(cell);
+
+		if (scalar->rel == NULL)
+			scalar_set_ambiguous(&scalar->value);
+		else if (scalar->is_used)
+			execution->scalars[foreach_current_index(cell)] = funnel_create(
+				build_rel(&execution->builder, scalar->rel, (Demand){true, NO_LIMIT}));
+	}
+	execution->root =
+		funnel_create(build_rel(&execution->builder, plan->root, (Demand){may_stop, NO_LIMIT}));
+}
+
+Execution *
+execution_start(LaserQuery *query, bool may_stop)
+{
+	MemoryContext lasting = query->node->state->es_query_cxt;
+	MemoryContext context = AllocSetContextCreate(lasting, "laser run", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Execution *execution = palloc0(sizeof(Execution));
+
+	execution->query = query;
+	execution->context = context;
+	start_run(execution);
+	simd_active = setting_simd();
+	if (!query->is_optimized)
+	{
+		MemoryContextSwitchTo(lasting);
+		query->shared = optimize_plan(&execution->builder);
+		query->is_optimized = true;
+		MemoryContextSwitchTo(context);
+	}
+	build_operators(execution, may_stop);
+	MemoryContextSwitchTo(caller);
+	return execution;
+}
+
+static void
+open_root(Execution *execution)
+{
+	ListCell *cell;
+
+	foreach (cell, execution->query->plan->scalars)
+	{
+		ScalarQuery *scalar = lfirst(cell);
+		Operator *input = execution->scalars[foreach_current_index(cell)];
+
+		if (input != NULL)
+			scalar_compute(&scalar->value, input,
+						   bms_member_index(scalar->rel->needed, scalar->column));
+	}
+	operator_prepare(execution->root);
+	execution->lane = lane_start(&execution->run, 0);
+	execution->cursor = operator_open(execution->root, &execution->lane);
+}
+
+static void
+pull(void *argument, int lane)
+{
+	Execution *execution = argument;
+
+	if (execution->cursor == NULL)
+		open_root(execution);
+	while ((execution->batch = cursor_next(execution->cursor)) != NULL &&
+		   execution->batch->count == 0)
+		crew_checkpoint();
+}
+
+/* As a job of its own, so that it never serves the workers of a query that has called this one. */
+static void
+pull_in_job(void *argument)
+{
+	crew_run(1, pull, argument);
+}
+
+static void
+park_workers(int code, Datum depth)
+{
+	crew_unwind(DatumGetInt32(depth));
+}
+
+bool
+execution_next(Execution *execution, const Batch **batch, Failure *failure)
+{
+	MemoryContext caller = MemoryContextSwitchTo(execution->context);
+	Datum depth = Int32GetDatum(crew_depth());
+	bool succeeded;
+
+	PG_ENSURE_ERROR_CLEANUP(park_workers, depth);
+	succeeded = attempt(pull_in_job, execution, failure);
+	PG_END_ENSURE_ERROR_CLEANUP(park_workers, depth);
+
+	MemoryContextSwitchTo(caller);
+	execution->query->peak_memory =
+		Max(execution->query->peak_memory, pool_peak(execution->run.pool));
+	*batch = execution->batch;
+	return succeeded;
+}
+
+void
+execution_end(Execution *execution)
+{
+	ListCell *cell;
+
+	foreach (cell, execution->builder.sources)
+		table_source_end(lfirst(cell));
+	MemoryContextDelete(execution->context);
+}

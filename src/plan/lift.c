@@ -1,0 +1,420 @@
+/* The walk over a stock plan, and the nodes that only pass rows on, order them or cut them off. */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "plan/lifter.h"
+#include "plan/unnest.h"
+
+void
+refuse(Lifter *lifter, const char *phrase, const char *detail)
+{
+	if (lifter->refusal.phrase == NULL)
+		lifter->refusal = (Refusal){phrase, detail};
+}
+
+const char *
+refusal_text(Refusal refusal)
+{
+	return refusal.detail == NULL ? refusal.phrase
+								  : psprintf("%s: %s", refusal.phrase, refusal.detail);
+}
+
+bool
+rel_is_stock(const Rel *rel)
+{
+	return rel->kind == REL_STOCK;
+}
+
+static bool
+can_fail_in_postgres(const Rel *rel)
+{
+	return rel_is_stock(rel) || (rel_calls_backend(rel) && rel_can_fail(rel));
+}
+
+/* An error of PostgreSQL's own cannot be caught, to ask the stock plan for a second opinion. */
+void
+note_overreach(Lifter *lifter, const Rel *rel)
+{
+	if (rel_contains(rel, rel_is_volatile) ||
+		(lifter->mode != MODE_REQUIRE && rel_contains(rel, can_fail_in_postgres)))
+		refuse(lifter, "a function would see rows that the stock plan keeps from it", NULL);
+	else if (rel_contains(rel, rel_can_fail))
+		lifter->result.overreaches = true;
+}
+
+int
+target_column(const Lifted *rows, AttrNumber position)
+{
+	return column_in(list_nth(rows->targets, position - 1));
+}
+
+List *
+vars_of(const Lifter *lifter, const List *columns)
+{
+	List *vars = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+		vars = lappend(vars, plan_var(lifter->plan, lfirst_int(cell)));
+	return vars;
+}
+
+void
+enforce_order(Lifted *rows)
+{
+	if (rows->order == NIL || rows->is_in_order)
+		return;
+	rows->rel = rel_make(REL_SORT, rows->rel);
+	rows->rel->keys = rows->order;
+	rows->is_in_order = true;
+}
+
+Lifted
+number_rows(Lifter *lifter, Rel *source)
+{
+	Lifted rows = {source, vars_of(lifter, source->columns), .is_in_order = true};
+	int number = plan_add_column(lifter->plan, INT8OID, -1, InvalidOid, "row_number");
+
+	source->columns = lappend_int(source->columns, number);
+	rows.order = list_make1(key_make(number, Int8LessOperator, InvalidOid, false));
+	return rows;
+}
+
+static Lifted
+leave_to_stock(Lifter *lifter, Plan *plan)
+{
+	Rel *rel = rel_make(REL_STOCK, NULL);
+	ListCell *cell;
+
+	rel->stock = plan;
+	rel->reason = refusal_text(lifter->refusal);
+	foreach (cell, plan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		rel->columns = lappend_int(rel->columns,
+								   plan_add_column_for(lifter->plan, entry->expr, entry->resname));
+	}
+	Lifted rows = number_rows(lifter, rel);
+
+	if (IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || IsA(plan, HashJoin) || IsA(plan, Gather))
+		rows.order = NIL;
+	return rows;
+}
+
+static List *
+sort_keys(const Lifted *rows, int count, const AttrNumber *positions, const Oid *operators,
+		  const Oid *collations, const bool *nulls_first)
+{
+	List *keys = NIL;
+
+	for (int i = 0; i < count; i++)
+		keys = lappend(keys, key_make(target_column(rows, positions[i]), operators[i],
+									  collations[i], nulls_first[i]));
+	return keys;
+}
+
+/* Sort and MergeAppend have these fields in common, but not in the same place. */
+#define WITH_ORDER_OF(node, rows)                                                                  \
+	((Lifted){(rows).rel, (rows).targets,                                                          \
+			  sort_keys(&(rows), (node)->numCols, (node)->sortColIdx, (node)->sortOperators,       \
+						(node)->collations, (node)->nullsFirst),                                   \
+			  false})
+
+static Lifted
+lift_sort(Lifter *lifter, Sort *sort)
+{
+	Lifted rows = lift(lifter, outerPlan(sort), false);
+
+	return WITH_ORDER_OF(sort, rows);
+}
+
+static Lifted
+lift_merge_append(Lifter *lifter, MergeAppend *merge)
+{
+	Lifted rows = lift_append(lifter, &merge->plan, merge->mergeplans);
+
+	return WITH_ORDER_OF(merge, rows);
+}
+
+static Lifted
+lift_gather(Lifter *lifter, Plan *gather)
+{
+	Lifted rows = lift(lifter, outerPlan(gather), lifter->keeps_order);
+	Scope scope = {lifter, .outer = rows.targets};
+
+	if (IsA(gather, Gather) && !((Gather *) gather)->single_copy)
+		rows.order = NIL;
+	return finish_node(&scope, rows, gather);
+}
+
+static bool
+reads_whole_input(const Rel *rel)
+{
+	return rel->kind == REL_JOIN || rel->kind == REL_AGGREGATE || rel->kind == REL_SORT ||
+		   rel->kind == REL_SHARED;
+}
+
+/* What laser computes in full under a limit, where the stock plan may not; or NULL. */
+static const Rel *
+excess_under_limit(const Plan *plan, const Rel *rel)
+{
+	while (IsA(plan, Result) && outerPlan(plan) != NULL)
+		plan = outerPlan(plan);
+	if (IsA(plan, GatherMerge))
+		plan = outerPlan(plan);
+	if (IsA(plan, Sort) || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy != AGG_SORTED))
+		return NULL;
+	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT)
+		rel = rel_input(rel);
+	return rel_contains(rel, reads_whole_input) ? rel : NULL;
+}
+
+static bool
+has_subquery(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, SubPlan) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
+			expression_tree_walker(node, has_subquery, context));
+}
+
+static Lifted
+lift_limit(Lifter *lifter, Limit *limit)
+{
+	Lifted rows = lift(lifter, outerPlan(limit), true);
+
+	enforce_order(&rows);
+	const Rel *excess = excess_under_limit(outerPlan(limit), rows.rel);
+
+	if (excess != NULL)
+		note_overreach(lifter, excess);
+	rows.rel = rel_make(REL_LIMIT, rows.rel);
+	rows.rel->expressions = list_make2(limit->limitOffset, limit->limitCount);
+	if (has_subquery((Node *) rows.rel->expressions, NULL))
+		refuse(lifter, "LIMIT or OFFSET depends on a query", NULL);
+	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
+		return rows;
+
+	for (int i = 0; i < limit->uniqNumCols; i++)
+		rows.rel->keys = lappend(
+			rows.rel->keys, key_make(target_column(&rows, limit->uniqColIdx[i]),
+									 get_ordering_op_for_equality_op(limit->uniqOperators[i], true),
+									 limit->uniqCollations[i], false));
+	if (rows.rel->keys == NIL)
+		refuse(lifter, "unsupported plan node", "WITH TIES without an order");
+	return rows;
+}
+
+static const char *
+node_name(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_ModifyTable:
+			return "a write";
+		case T_LockRows:
+			return "row locks";
+		case T_RecursiveUnion:
+		case T_WorkTableScan:
+			return "a recursive query";
+		case T_WindowAgg:
+			return "window functions";
+		case T_ProjectSet:
+		case T_FunctionScan:
+		case T_TableFuncScan:
+			return "a set-returning function";
+		case T_ForeignScan:
+			return "a foreign table";
+		case T_SampleScan:
+			return "TABLESAMPLE";
+		case T_TidScan:
+		case T_TidRangeScan:
+			return "a scan by ctid";
+		case T_NamedTuplestoreScan:
+			return "a transition table";
+		default:
+			return "another extension's node";
+	}
+}
+
+static Lifted
+lift_node(Lifter *lifter, Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+			return lift_table_scan(lifter, (Scan *) plan);
+		case T_SubqueryScan:
+			return lift_subquery_scan(lifter, (SubqueryScan *) plan);
+		case T_CteScan:
+			return lift_cte_scan(lifter, (CteScan *) plan);
+		case T_ValuesScan:
+			return lift_values_scan(lifter, (ValuesScan *) plan);
+		case T_Result:
+			return lift_result(lifter, (Result *) plan);
+		case T_Append:
+			return lift_append(lifter, plan, ((Append *) plan)->appendplans);
+		case T_MergeAppend:
+			return lift_merge_append(lifter, (MergeAppend *) plan);
+		case T_NestLoop:
+		case T_HashJoin:
+		case T_MergeJoin:
+			return lift_join(lifter, (Join *) plan);
+		case T_Agg:
+			return lift_agg(lifter, (Agg *) plan);
+		case T_Group:
+			return lift_group(lifter, (Group *) plan);
+		case T_Unique:
+			return lift_unique(lifter, (Unique *) plan);
+		case T_SetOp:
+			return lift_set_operation(lifter, (SetOp *) plan);
+		case T_Sort:
+		case T_IncrementalSort:
+			return lift_sort(lifter, (Sort *) plan);
+		case T_Limit:
+			return lift_limit(lifter, (Limit *) plan);
+		case T_Gather:
+		case T_GatherMerge:
+			return lift_gather(lifter, plan);
+		case T_Hash:
+		case T_Material:
+		case T_Memoize:
+			return lift(lifter, outerPlan(plan), lifter->keeps_order);
+		default:
+			refuse(lifter, "unsupported plan node", node_name(plan));
+			return leave_to_stock(lifter, plan);
+	}
+}
+
+bool
+plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan)
+{
+	for (int id = -1; (id = bms_next_member(plan->extParam, id)) >= 0;)
+		if (lifter->parameters[id].varies)
+			return true;
+	return false;
+}
+
+static void
+note_init_plans(Lifter *lifter, const Plan *plan)
+{
+	ListCell *cell;
+	ListCell *id;
+
+	foreach (cell, plan->initPlan)
+	{
+		SubPlan *init_plan = lfirst(cell);
+		Plan *body = list_nth(lifter->statement->subplans, init_plan->plan_id - 1);
+		bool varies = plan_reads_varying_parameter(lifter, body);
+
+		foreach (id, init_plan->setParam)
+		{
+			lifter->parameters[lfirst_int(id)].init_plan = init_plan;
+			lifter->parameters[lfirst_int(id)].varies = varies;
+		}
+		if (!varies)
+			lifter->result.init_plans =
+				list_append_unique_ptr(lifter->result.init_plans, init_plan);
+	}
+}
+
+/* A partial aggregate's states only mean something to the stock node that combines them. */
+static bool
+delivers_partial_states(const Plan *plan)
+{
+	if (IsA(plan, Agg))
+		return DO_AGGSPLIT_SKIPFINAL(((const Agg *) plan)->aggsplit);
+	if (IsA(plan, Append))
+		return delivers_partial_states(linitial(((const Append *) plan)->appendplans));
+	if (IsA(plan, MergeAppend))
+		return delivers_partial_states(linitial(((const MergeAppend *) plan)->mergeplans));
+	return outerPlan(plan) != NULL && delivers_partial_states(outerPlan(plan));
+}
+
+static bool
+can_stay_on_stock(const Lifter *lifter, const Plan *plan)
+{
+	return !IsA(plan, Hash) && !plan_reads_varying_parameter(lifter, plan) &&
+		   !delivers_partial_states(plan);
+}
+
+Lifted
+lift(Lifter *lifter, Plan *plan, bool keeps_order)
+{
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (lifter->refusal.phrase != NULL)
+		return leave_to_stock(lifter, plan);
+	Lifter before = *lifter;
+	int init_plan_count = list_length(lifter->result.init_plans);
+
+	lifter->keeps_order = keeps_order;
+	note_init_plans(lifter, plan);
+	Lifted rows = lift_node(lifter, plan);
+
+	lifter->keeps_order = before.keeps_order;
+	bool is_costlier =
+		lifter->mode == MODE_AUTO && plan->total_cost < lifter->scan_cost - before.scan_cost;
+
+	if ((lifter->refusal.phrase == NULL && !is_costlier) || !can_stay_on_stock(lifter, plan))
+		return rows;
+	refuse(lifter, "the stock plan reads far less", NULL);
+	rows = leave_to_stock(lifter, plan);
+	lifter->result.refusal = lifter->refusal;
+	lifter->result.init_plans = list_truncate(lifter->result.init_plans, init_plan_count);
+	lifter->scan_cost = before.scan_cost;
+	lifter->refusal = (Refusal){0};
+	return rows;
+}
+
+static void
+collect_stock_rels(Rel *rel, List **rels)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (rel->kind == REL_STOCK)
+		*rels = list_append_unique_ptr(*rels, rel);
+	if (rel->kind == REL_SHARED)
+		collect_stock_rels(rel->shared->body, rels);
+	foreach (cell, rel->inputs)
+		collect_stock_rels(lfirst(cell), rels);
+}
+
+Lifting
+lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
+{
+	Lifter lifter = {
+		.statement = statement,
+		.mode = mode,
+		.plan = palloc0(sizeof(LogicalPlan)),
+		.parameters = palloc0(list_length(statement->paramExecTypes) * sizeof(Parameter)),
+	};
+	ListCell *cell;
+
+	if (!can_stay_on_stock(&lifter, top))
+		return (Lifting){.refusal = {"unsupported plan node", "half of a join or an aggregate"}};
+	Lifted rows = lift(&lifter, top, true);
+
+	if (rel_is_stock(rows.rel) && rows.rel->stock == top)
+		return (Lifting){.refusal = lifter.result.refusal};
+	if (lifter.result.overreaches && lifter.has_volatile)
+		return (Lifting){.refusal = {"a volatile function might be called twice"}};
+
+	enforce_order(&rows);
+	lifter.plan->root = rows.rel;
+	foreach (cell, rows.targets)
+		lifter.plan->targets = lappend_int(lifter.plan->targets, column_in(lfirst(cell)));
+	unnest_plan(lifter.plan);
+	collect_stock_rels(lifter.plan->root, &lifter.result.stock_rels);
+	lifter.result.plan = lifter.plan;
+	return lifter.result;
+}

@@ -1,0 +1,34 @@
+/* From a stock plan to a logical plan that means the same. */
+#ifndef LASER_PLAN_LIFT_H
+#define LASER_PLAN_LIFT_H
+
+#include "bridge/settings.h"
+#include "plan/logical.h"
+
+/* `phrase` is one of a few fixed ones; `detail` may name something in the query. */
+typedef struct Refusal
+{
+	const char *phrase;
+	const char *detail;
+} Refusal;
+
+typedef struct Lifting
+{
+	LogicalPlan *plan; /* NULL if the top node stays on the stock executor */
+	Refusal refusal;   /* why that, or else some part below it, stays there */
+
+	List *stock_rels; /* the REL_STOCKs of the plan */
+	List *init_plans; /* of the lifted nodes, in case the stock executor needs them */
+
+	/*
+	 * The plan may fail on a row that the stock plan would not have reached. Only the stock plan
+	 * can then tell whether the error is real.
+	 */
+	bool overreaches;
+} Lifting;
+
+Lifting lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode);
+
+const char *refusal_text(Refusal refusal);
+
+#endif

@@ -1,0 +1,315 @@
+/* The nodes that group rows: aggregates of every strategy, DISTINCT and set operations. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "plan/lifter.h"
+
+/* The scope of an Agg's conditions and targets. */
+typedef struct AggScope
+{
+	Scope scope;
+	Lifted input;
+	Rel *aggregate;      /* NULL in a partial aggregate, whose calls are left to the final one */
+	Bitmapset *left_out; /* the positions of the input's targets that this grouping set lacks */
+} AggScope;
+
+static Aggref *
+translate_call(AggScope *self, const Aggref *stock)
+{
+	Scope arguments = {self->scope.lifter, .outer = self->input.targets,
+					   .is_uncertain = stock->aggfilter != NULL};
+	Aggref *call;
+
+	if (DO_AGGSPLIT_COMBINE(stock->aggsplit))
+	{
+		Expr *partial = translate(&arguments, linitial_node(TargetEntry, stock->args)->expr);
+
+		call = IsA(partial, Aggref) ? copyObject((Aggref *) partial) : call_count_rows(NULL);
+		if (!IsA(partial, Aggref))
+			refuse(arguments.lifter, "unsupported aggregate", "its partial states are not laser's");
+		call->aggtype = stock->aggtype;
+	}
+	else
+	{
+		call = copyObject((Aggref *) stock);
+		call->aggfilter = translate(&arguments, stock->aggfilter);
+		call->aggdirectargs = translate(&arguments, stock->aggdirectargs);
+		call->args = translate(&arguments, stock->args);
+		attach_subqueries(&arguments, &self->input);
+	}
+	call->aggsplit = AGGSPLIT_SIMPLE;
+	return call;
+}
+
+static Expr *
+grouping_bits(const AggScope *self, const GroupingFunc *grouping)
+{
+	int32 bits = 0;
+	ListCell *cell;
+
+	foreach (cell, grouping->cols)
+		bits = bits << 1 | bms_is_member(lfirst_int(cell), self->left_out);
+	return (Expr *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(bits), false,
+							  true);
+}
+
+static Expr *
+translate_aggregated(Scope *scope, Node *node)
+{
+	AggScope *self = (AggScope *) scope;
+	LogicalPlan *plan = scope->lifter->plan;
+
+	if (IsA(node, GroupingFunc))
+		return grouping_bits(self, (GroupingFunc *) node);
+	if (IsA(node, Var) && bms_is_member(((Var *) node)->varattno, self->left_out))
+		return make_null_like((Expr *) node);
+	if (!IsA(node, Aggref))
+		return NULL;
+	Aggref *call = translate_call(self, (Aggref *) node);
+
+	if (self->aggregate == NULL)
+		return (Expr *) call;
+	return plan_var(plan, rel_add_call(plan, self->aggregate, call));
+}
+
+static Rel *
+group_by(Lifter *lifter, const Lifted *input, int count, const AttrNumber *positions,
+		 const Oid *equalities, const Oid *collations)
+{
+	Rel *aggregate = rel_make(REL_AGGREGATE, input->rel);
+
+	for (int i = 0; i < count; i++)
+		aggregate->keys = lappend(aggregate->keys, key_make(target_column(input, positions[i]),
+															equalities[i], collations[i], false));
+	require_groupable(lifter, aggregate->keys);
+	return aggregate;
+}
+
+/*
+ * Groups of consecutive rows come in the order of their rows. Any row of a group can stand for it
+ * in that order, so the keys need not be the grouping's own.
+ */
+static List *
+order_of_groups(const Lifted *input, const Rel *aggregate)
+{
+	Bitmapset *unordered = NULL;
+	List *order = NIL;
+	ListCell *cell;
+
+	foreach (cell, aggregate->keys)
+		unordered = bms_add_member(unordered, ((Key *) lfirst(cell))->column);
+	foreach (cell, input->order)
+	{
+		if (bms_is_empty(unordered))
+			break;
+		order = lappend(order, lfirst(cell));
+		unordered = bms_del_member(unordered, ((Key *) lfirst(cell))->column);
+	}
+	return order;
+}
+
+/* `entries` is the target list. The calls only become known as that is translated. */
+static Lifted
+aggregate_rows(AggScope *self, const Agg *agg, const List *entries, List *order)
+{
+	Lifted rows = {.rel = self->aggregate, .order = order};
+
+	self->scope.outer = self->input.targets;
+	self->scope.translate_special = translate_aggregated;
+	apply_conditions(&self->scope, &rows, agg->plan.qual);
+	rows = apply_targets(&self->scope, rows, entries);
+	complete_aggregate(self->scope.lifter, self->aggregate, self->input);
+	return rows;
+}
+
+static Lifted
+lift_partial_agg(Lifter *lifter, Agg *agg, Lifted input)
+{
+	AggScope self = {{lifter, .outer = input.targets, .translate_special = translate_aggregated},
+					 .input = input};
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach (cell, agg->plan.targetlist)
+	{
+		Expr *target = translate(&self.scope, lfirst_node(TargetEntry, cell)->expr);
+
+		attach_subqueries(&self.scope, &self.input);
+		if (!IsA(target, Var) && !is_movable(target) && !IsA(target, Aggref))
+			lifter->result.overreaches = true;
+		if (!IsA(target, Aggref))
+			target = plan_var(lifter->plan, ensure_column(lifter, &self.input.rel, target, NULL));
+		targets = lappend(targets, target);
+	}
+	self.input.targets = targets;
+	return self.input;
+}
+
+/* A single sorted rollup promises the order of its keys, so those become targets too. */
+static List *
+entries_with_order(const Agg *agg, const Lifted *input, List **order)
+{
+	List *entries = list_copy(agg->plan.targetlist);
+
+	for (int i = 0; agg->aggstrategy == AGG_SORTED && agg->chain == NIL && i < agg->numCols; i++)
+	{
+		Var *var = copyObject((Var *) list_nth(input->targets, agg->grpColIdx[i] - 1));
+		ListCell *cell;
+
+		foreach (cell, input->order)
+			if (((Key *) lfirst(cell))->column == var->varno)
+			{
+				*order = lappend(*order, lfirst(cell));
+				var->varno = OUTER_VAR;
+				var->varattno = agg->grpColIdx[i];
+				entries = lappend(entries, makeTargetEntry((Expr *) var, 0, NULL, true));
+				break;
+			}
+	}
+	return entries;
+}
+
+/* Each set is an aggregate of its own over the shared input. */
+static Lifted
+lift_grouping_sets(Lifter *lifter, Agg *agg, Lifted input)
+{
+	List *phases = lcons(agg, list_copy(agg->chain));
+	SharedRel *shared = palloc0(sizeof(SharedRel));
+	Bitmapset *grouped = NULL;
+	List *order = NIL;
+	List *entries = entries_with_order(agg, &input, &order);
+	int width = list_length(agg->plan.targetlist);
+	int count = 0;
+	ListCell *cell;
+	ListCell *set;
+
+	if (!bms_is_empty(rel_free_columns(input.rel)))
+		refuse(lifter, "a correlated subquery cannot be unnested", "it has grouping sets");
+	if (agg->aggstrategy == AGG_SORTED && agg->chain == NIL && list_length(order) < agg->numCols)
+		refuse(lifter, "unsupported aggregate", "the order of its grouping sets is unknown");
+	foreach (cell, phases)
+	{
+		Agg *phase = lfirst(cell);
+
+		count += list_length(phase->groupingSets);
+		for (int i = 0; i < phase->numCols; i++)
+			grouped = bms_add_member(grouped, phase->grpColIdx[i]);
+	}
+	Lifted *results = palloc(count * sizeof(Lifted));
+
+	shared->body = input.rel;
+	count = 0;
+	foreach (cell, phases)
+		foreach (set, ((Agg *) lfirst(cell))->groupingSets)
+		{
+			Agg *phase = lfirst(cell);
+			int key_count = list_length(lfirst(set));
+			AggScope self = {{.lifter = lifter},
+							 read_shared(lifter, shared, &input),
+							 .left_out = bms_copy(grouped)};
+
+			self.aggregate = group_by(lifter, &self.input, key_count, phase->grpColIdx,
+									  phase->grpOperators, phase->grpCollations);
+			for (int i = 0; i < key_count; i++)
+				self.left_out = bms_del_member(self.left_out, phase->grpColIdx[i]);
+			results[count++] = aggregate_rows(&self, agg, entries, NIL);
+		}
+	Lifted rows = append_rows(lifter, results, count);
+
+	foreach (cell, order)
+		rows.order = lappend(
+			rows.order, key_on(list_nth_int(rows.rel->columns, width + foreach_current_index(cell)),
+							   lfirst(cell)));
+	rows.targets = list_truncate(rows.targets, width);
+	return rows;
+}
+
+Lifted
+lift_agg(Lifter *lifter, Agg *agg)
+{
+	AggScope self = {{.lifter = lifter}, .input = lift(lifter, outerPlan(agg), false)};
+
+	if (DO_AGGSPLIT_SKIPFINAL(agg->aggsplit))
+		return lift_partial_agg(lifter, agg, self.input);
+	if (agg->groupingSets != NIL)
+		return lift_grouping_sets(lifter, agg, self.input);
+	self.aggregate = group_by(lifter, &self.input, agg->numCols, agg->grpColIdx, agg->grpOperators,
+							  agg->grpCollations);
+	return aggregate_rows(
+		&self, agg, agg->plan.targetlist,
+		agg->aggstrategy == AGG_SORTED ? order_of_groups(&self.input, self.aggregate) : NIL);
+}
+
+/* A sorted grouping without keys is one of constants. Unlike an aggregate, it may have no row. */
+static Lifted
+first_of_each_group(Lifter *lifter, Lifted input, Rel *aggregate)
+{
+	Lifted rows = {aggregate, input.targets, order_of_groups(&input, aggregate), false};
+
+	/* DISTINCT ON: the rest of the order says which row stands for its group. */
+	if (list_length(input.order) > list_length(rows.order))
+	{
+		enforce_order(&input);
+		linitial(aggregate->inputs) = input.rel;
+		aggregate->is_serial = true;
+	}
+	if (aggregate->keys == NIL)
+	{
+		aggregate->kind = REL_LIMIT;
+		aggregate->expressions = list_make2(NULL, make_bigint(1));
+	}
+	return rows;
+}
+
+Lifted
+lift_group(Lifter *lifter, Group *group)
+{
+	Lifted input = lift(lifter, outerPlan(group), false);
+	Scope scope = {lifter, .outer = input.targets};
+	Rel *aggregate = group_by(lifter, &input, group->numCols, group->grpColIdx, group->grpOperators,
+							  group->grpCollations);
+
+	return finish_node(&scope, first_of_each_group(lifter, input, aggregate), &group->plan);
+}
+
+Lifted
+lift_unique(Lifter *lifter, Unique *unique)
+{
+	Lifted input = lift(lifter, outerPlan(unique), false);
+
+	return first_of_each_group(lifter, input,
+							   group_by(lifter, &input, unique->numCols, unique->uniqColIdx,
+										unique->uniqOperators, unique->uniqCollations));
+}
+
+/* The input has the rows of both sides, with a flag that is 0 for the left. */
+Lifted
+lift_set_operation(Lifter *lifter, SetOp *set)
+{
+	LogicalPlan *plan = lifter->plan;
+	Lifted input = lift(lifter, outerPlan(set), false);
+	Rel *aggregate = group_by(lifter, &input, set->numCols, set->dupColIdx, set->dupOperators,
+							  set->dupCollations);
+	Expr *flag = list_nth(input.targets, set->flagColIdx - 1);
+	Lifted rows = {.rel = aggregate, .targets = input.targets};
+
+	if (set->cmd != SETOPCMD_INTERSECT && set->cmd != SETOPCMD_EXCEPT)
+		refuse(lifter, "unsupported plan node", "INTERSECT ALL or EXCEPT ALL");
+	if (set->numCols == 0)
+		refuse(lifter, "unsupported plan node", "a set operation without columns");
+	if (set->strategy == SETOP_SORTED)
+		rows.order = order_of_groups(&input, aggregate);
+	for (int side = 0; side < 2; side++)
+	{
+		Aggref *call = call_count_rows(make_bigint_comparison("=", flag, side));
+		Expr *count = plan_var(plan, rel_add_call(plan, aggregate, call));
+		bool must_be_absent = side == 1 && set->cmd == SETOPCMD_EXCEPT;
+
+		rows.rel =
+			rel_filter(rows.rel, make_bigint_comparison(must_be_absent ? "=" : ">", count, 0));
+	}
+	return rows;
+}

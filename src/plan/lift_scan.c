@@ -1,0 +1,333 @@
+/* The nodes that rows come from: tables, subqueries, CTEs and VALUES. */
+#include "postgres.h"
+
+#include "access/amapi.h"
+#include "access/genam.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/plancat.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "plan/lifter.h"
+#include "storage/group_scan.h"
+
+/* What laser's scans cost, in the stock planner's units. */
+#define COLUMNAR_ROW_COST 0.002
+#define HEAP_ROW_COST 0.004
+#define HEAP_PAGE_COST 0.4
+
+/* How much more that is when PostgreSQL has to test every row, instead of an index. */
+#define BACKEND_ROW_COST 0.02
+
+static Oid
+table_oid(const Scope *scope)
+{
+	return rt_fetch(scope->table->table, scope->lifter->statement->rtable)->relid;
+}
+
+static Expr *
+whole_row(Scope *scope, const Var *var)
+{
+	Relation relation = table_open(table_oid(scope), NoLock);
+	TupleDesc descriptor = RelationGetDescr(relation);
+	RowExpr *row = makeNode(RowExpr);
+
+	row->row_typeid = var->vartype;
+	row->row_format = COERCE_IMPLICIT_CAST;
+	row->location = -1;
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(descriptor, i);
+		Var *source = makeVar(var->varno, field->attnum, field->atttypid, field->atttypmod,
+							  field->attcollation, 0);
+
+		row->args =
+			lappend(row->args, field->attisdropped ? (Expr *) makeNullConst(INT4OID, -1, InvalidOid)
+												   : table_column(scope, source));
+	}
+	table_close(relation, NoLock);
+	return (Expr *) row;
+}
+
+Expr *
+table_column(Scope *scope, const Var *var)
+{
+	LogicalPlan *plan = scope->lifter->plan;
+	Rel *table = scope->table;
+	ListCell *attribute;
+	ListCell *column;
+
+	if (var->varattno == TableOidAttributeNumber)
+		return (Expr *) makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
+								  ObjectIdGetDatum(table_oid(scope)), false, true);
+	if (var->varattno == InvalidAttrNumber && var->vartype != RECORDOID)
+		return whole_row(scope, var);
+	if (var->varattno <= 0)
+	{
+		refuse(scope->lifter, "unsupported expression", "a system column");
+		return make_null_like((const Expr *) var);
+	}
+	forboth (attribute, linitial(table->sources), column, table->columns)
+		if (lfirst_int(attribute) == var->varattno)
+			return plan_var(plan, lfirst_int(column));
+
+	linitial(table->sources) = lappend_int(linitial(table->sources), var->varattno);
+	table->columns = lappend_int(
+		table->columns, plan_add_column_for(plan, (const Expr *) var,
+											get_attname(table_oid(scope), var->varattno, false)));
+	return plan_var(plan, llast_int(table->columns));
+}
+
+static void
+promise_index_order(Scope *scope, Lifted *rows, Relation index, ScanDirection direction)
+{
+	List *expressions = RelationGetIndexExpressions(index);
+	int next_expression = 0;
+
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		AttrNumber attribute = index->rd_index->indkey.values[i];
+		bool backward = ScanDirectionIsBackward(direction);
+		bool descending = ((index->rd_indoption[i] & INDOPTION_DESC) != 0) != backward;
+		bool nulls_first = ((index->rd_indoption[i] & INDOPTION_NULLS_FIRST) != 0) != backward;
+		Oid type = index->rd_opcintype[i];
+		Oid operator_id =
+			get_opfamily_member(index->rd_opfamily[i], type, type,
+								descending ? BTGreaterStrategyNumber : BTLessStrategyNumber);
+		Var source = {.xpr.type = T_Var, .varattno = attribute};
+
+		if (attribute != 0)
+			get_atttypetypmodcoll(table_oid(scope), attribute, &source.vartype, &source.vartypmod,
+								  &source.varcollid);
+		Expr *value =
+			translate(scope, attribute != 0 ? &source : list_nth(expressions, next_expression++));
+
+		if (operator_id == InvalidOid)
+			refuse(scope->lifter, "unsupported index scan", "its order has no operator");
+		rows->order =
+			lappend(rows->order, key_make(ensure_column(scope->lifter, &rows->rel, value, NULL),
+										  operator_id, index->rd_indcollation[i], nulls_first));
+	}
+}
+
+/* The planner leaves out the conditions that a partial index implies. */
+static void
+apply_index(Scope *scope, Lifted *rows, Oid index_id, List *conditions, List *distances,
+			ScanDirection direction)
+{
+	Relation index = index_open(index_id, AccessShareLock);
+
+	apply_conditions(scope, rows, RelationGetIndexPredicate(index));
+	apply_conditions(scope, rows, conditions);
+	if (distances != NIL)
+		refuse(scope->lifter, "unsupported index scan", "it orders by distance");
+	if (index->rd_indam->amcanorder)
+		promise_index_order(scope, rows, index, direction);
+	index_close(index, NoLock);
+}
+
+static void
+charge_scan(Scope *scope, bool backend_replaces_index)
+{
+	Relation relation = table_open(table_oid(scope), NoLock);
+	BlockNumber pages;
+	double rows;
+	double all_visible;
+
+	if (relation_is_laser(relation))
+	{
+		rows = table_estimate_rows(relation);
+		scope->lifter->scan_cost += COLUMNAR_ROW_COST * rows;
+	}
+	else
+	{
+		estimate_rel_size(relation, NULL, &pages, &rows, &all_visible);
+		scope->lifter->scan_cost += HEAP_PAGE_COST * pages + HEAP_ROW_COST * rows;
+	}
+	if (backend_replaces_index)
+		scope->lifter->scan_cost += BACKEND_ROW_COST * rows;
+	table_close(relation, NoLock);
+}
+
+Lifted
+lift_table_scan(Lifter *lifter, Scan *scan)
+{
+	Lifted rows = {.rel = rel_make(REL_SCAN, NULL)};
+	Scope scope = {lifter, .table = rows.rel};
+
+	rows.rel->table = scan->scanrelid;
+	rows.rel->sources = list_make1(NIL);
+	if (IsA(scan, IndexScan))
+	{
+		IndexScan *index = (IndexScan *) scan;
+
+		apply_index(&scope, &rows, index->indexid, index->indexqualorig, index->indexorderby,
+					index->indexorderdir);
+	}
+	else if (IsA(scan, IndexOnlyScan))
+	{
+		IndexOnlyScan *index = (IndexOnlyScan *) scan;
+
+		scope.index = index->indextlist;
+		apply_index(&scope, &rows, index->indexid, index->recheckqual, index->indexorderby,
+					index->indexorderdir);
+	}
+	else if (IsA(scan, BitmapHeapScan))
+		apply_conditions(&scope, &rows, ((BitmapHeapScan *) scan)->bitmapqualorig);
+
+	/* An index looks at few rows, and is given its operands once. */
+	if (!IsA(scan, SeqScan) && rel_contains(rows.rel, rel_can_fail))
+		lifter->result.overreaches = true;
+	charge_scan(&scope, rel_contains(rows.rel, rel_calls_backend));
+	return finish_node(&scope, rows, &scan->plan);
+}
+
+static Lifted
+finish_scan(Lifter *lifter, Lifted rows, const Scan *scan)
+{
+	Scope scope = {lifter, .scanned = rows.targets};
+
+	return finish_node(&scope, rows, &scan->plan);
+}
+
+Lifted
+lift_subquery_scan(Lifter *lifter, SubqueryScan *scan)
+{
+	return finish_scan(lifter, lift(lifter, scan->subplan, lifter->keeps_order), &scan->scan);
+}
+
+Lifted
+read_shared(Lifter *lifter, SharedRel *shared, const Lifted *rows)
+{
+	int target_count = list_length(rows->targets);
+	List *sources = NIL;
+	ListCell *cell;
+
+	foreach (cell, rows->targets)
+		sources = lappend_int(sources, column_in(lfirst(cell)));
+	foreach (cell, rows->order)
+		sources = lappend_int(sources, ((Key *) lfirst(cell))->column);
+	Rel *reader = rel_read_shared(lifter->plan, shared, sources);
+	Lifted result = {reader, list_truncate(vars_of(lifter, reader->columns), target_count), NIL,
+					 rows->is_in_order};
+
+	foreach (cell, rows->order)
+	{
+		const Key *key = lfirst(cell);
+		int column = list_nth_int(reader->columns, target_count + foreach_current_index(cell));
+
+		result.order = lappend(result.order, key_on(column, key));
+	}
+	return result;
+}
+
+Lifted
+lift_cte_scan(Lifter *lifter, CteScan *scan)
+{
+	Parameter *parameter = &lifter->parameters[scan->cteParam];
+	Plan *body = list_nth(lifter->statement->subplans, scan->ctePlanId - 1);
+	Lifted rows = parameter->cte;
+
+	if (parameter->shared == NULL)
+		rows = lift(lifter, body, false);
+
+	/* The stock executor would compute it a second time for a reader that stays there. */
+	if (rel_contains(rows.rel, rel_is_stock) || rel_contains(rows.rel, rel_is_volatile))
+		refuse(lifter, "a CTE is volatile or cannot be lifted",
+			   lifter->result.refusal.phrase ? refusal_text(lifter->result.refusal) : NULL);
+	if (lifter->refusal.phrase != NULL || plan_reads_varying_parameter(lifter, body))
+		return finish_scan(lifter, rows, &scan->scan);
+
+	if (parameter->shared == NULL)
+	{
+		parameter->cte = rows;
+		parameter->shared = palloc0(sizeof(SharedRel));
+		parameter->shared->body = rows.rel;
+	}
+	return finish_scan(lifter, read_shared(lifter, parameter->shared, &rows), &scan->scan);
+}
+
+static Rel *
+one_row(void)
+{
+	Rel *values = rel_make(REL_VALUES, NULL);
+
+	values->expressions = list_make1(NIL);
+	return values;
+}
+
+static bool
+reads_plan_values(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, Var) || (IsA(node, Param) && ((Param *) node)->paramid < 0) ||
+							expression_tree_walker(node, reads_plan_values, context));
+}
+
+Lifted
+lift_values_scan(Lifter *lifter, ValuesScan *scan)
+{
+	const RangeTblEntry *entry = rt_fetch(scan->scan.scanrelid, lifter->statement->rtable);
+	Scope scope = {.lifter = lifter};
+	Rel *values = rel_make(REL_VALUES, NULL);
+	ListCell *cell;
+
+	values->expressions = translate(&scope, scan->values_lists);
+	foreach (cell, linitial(values->expressions))
+		values->columns = lappend_int(
+			values->columns,
+			plan_add_column(lifter->plan, exprType(lfirst(cell)), -1, exprCollation(lfirst(cell)),
+							strVal(list_nth(entry->eref->colnames, foreach_current_index(cell)))));
+	lifter->has_volatile |= rel_is_volatile(values);
+	Lifted rows = number_rows(lifter, values);
+
+	/* Rows that read other rows or subqueries are a projection, of one row into several. */
+	if (reads_plan_values((Node *) values->expressions, NULL))
+	{
+		Lifted single = {.rel = one_row()};
+
+		attach_subqueries(&scope, &single);
+		values->kind = REL_PROJECT;
+		values->inputs = list_make1(single.rel);
+		foreach (cell, values->expressions)
+			lfirst(cell) = lappend(lfirst(cell), make_bigint(foreach_current_index(cell)));
+	}
+	return finish_scan(lifter, rows, &scan->scan);
+}
+
+Lifted
+lift_result(Lifter *lifter, Result *result)
+{
+	Lifted rows = outerPlan(result) != NULL ? lift(lifter, outerPlan(result), lifter->keeps_order)
+											: (Lifted){.rel = one_row()};
+	Scope scope = {lifter, .outer = rows.targets};
+	List *gate = (List *) result->resconstantqual;
+
+	/* The stock node tests these once, before it reads its input. */
+	if (gate != NIL && contain_volatile_functions((Node *) gate))
+		refuse(lifter, "unsupported expression", "a volatile one-time filter");
+	if (gate != NIL)
+		note_overreach(lifter, rows.rel);
+	if (outerPlan(result) == NULL && equal(gate, list_make1(makeBoolConst(false, false))))
+	{
+		/* No row is ever made, so the targets may name tables that are not in the plan. */
+		ListCell *cell;
+
+		rows.rel->expressions = NIL;
+		foreach (cell, result->plan.targetlist)
+			rows.targets =
+				lappend(rows.targets,
+						plan_var(lifter->plan,
+								 ensure_column(lifter, &rows.rel,
+											   make_null_like(lfirst_node(TargetEntry, cell)->expr),
+											   NULL)));
+		return rows;
+	}
+	apply_conditions(&scope, &rows, gate);
+	return finish_node(&scope, rows, &result->plan);
+}

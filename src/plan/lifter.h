@@ -1,0 +1,127 @@
+/* What the files of the lifter share. */
+#ifndef LASER_PLAN_LIFTER_H
+#define LASER_PLAN_LIFTER_H
+
+#include "plan/lift.h"
+#include "plan/synthesize.h"
+
+/* A stock node's result. */
+typedef struct Lifted
+{
+	Rel *rel;
+	List *targets; /* for each target entry a Var, or the Aggref of a partial aggregate */
+
+	/*
+	 * The order that the stock node delivers. Nothing says whether the query relies on it, so it is
+	 * brought about wherever somebody could: at the top, under a limit, under string_agg().
+	 */
+	List *order;
+	bool is_in_order; /* `rel` has that order already */
+} Lifted;
+
+/* What is known of one PARAM_EXEC. */
+typedef struct Parameter
+{
+	Expr *value;        /* while it is bound, or once its init plan has become a Scalar */
+	SubPlan *init_plan; /* of a lifted node */
+	bool varies;        /* within the lifted plan, so that no stock node can be told its value */
+	Lifted cte;         /* a shared CTE's body */
+	SharedRel *shared;
+} Parameter;
+
+typedef struct Lifter
+{
+	const PlannedStmt *statement;
+	LaserMode mode;
+	LogicalPlan *plan;
+	Parameter *parameters;
+	Lifting result;
+
+	/* Once this is set, lifting goes on with nonsense until it reaches a node that can stay. */
+	Refusal refusal;
+
+	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
+	double scan_cost; /* of the tables so far, in the stock planner's units */
+	bool has_volatile;
+} Lifter;
+
+/* The meaning of the Vars in one stock node's expressions. */
+typedef struct Scope
+{
+	Lifter *lifter;
+	List *outer;
+	List *inner;
+	List *index;       /* an index-only scan's columns, as stock expressions */
+	List *scanned;     /* what a scan of something other than a table reads */
+	Rel *table;        /* or the table */
+	List *subqueries;  /* joins without a first input yet, for the SubPlans that were met */
+	bool is_uncertain; /* the current subexpression may be skipped for some rows */
+
+	/* Takes the nodes that only some plan nodes know; returns NULL for any other. */
+	Expr *(*translate_special)(struct Scope *scope, Node *node);
+} Scope;
+
+void refuse(Lifter *lifter, const char *phrase, const char *detail);
+
+Lifted lift(Lifter *lifter, Plan *plan, bool keeps_order);
+
+/* Notes that `rel` is run for more rows than in the stock plan. */
+void note_overreach(Lifter *lifter, const Rel *rel);
+
+bool plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan);
+bool rel_is_stock(const Rel *rel);
+
+/* Takes and gives an expression or a List of them. */
+void *translate(Scope *scope, const void *expression);
+
+/* Joins the scope's pending subqueries to the rows. */
+void attach_subqueries(Scope *scope, Lifted *rows);
+
+/* These translate stock expressions, and apply them. */
+void apply_conditions(Scope *scope, Lifted *rows, const List *conditions);
+Lifted apply_targets(Scope *scope, Lifted rows, const List *entries);
+
+/* A node's own conditions and target list. */
+Lifted finish_node(Scope *scope, Lifted rows, const Plan *plan);
+
+/* The column that holds `expression`, which is added if need be. */
+int ensure_column(Lifter *lifter, Rel **rel, Expr *expression, const char *name);
+
+int target_column(const Lifted *rows, AttrNumber position);
+List *vars_of(const Lifter *lifter, const List *columns);
+void enforce_order(Lifted *rows);
+
+/* Gives a source of rows one more column, which counts them, and promises that order. */
+Lifted number_rows(Lifter *lifter, Rel *source);
+
+/* A new reader of `rows`, which is the body of `shared`. */
+Lifted read_shared(Lifter *lifter, SharedRel *shared, const Lifted *rows);
+
+/* The rows of all `inputs`, which have the same number of targets. */
+Lifted append_rows(Lifter *lifter, const Lifted *inputs, int count);
+
+/* A join's second input may read its first's columns: turns that into conditions, or marks it. */
+Rel *join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions);
+
+void require_groupable(Lifter *lifter, const List *keys);
+
+/* Puts `input` under an aggregate, in place, with what its calls' DISTINCT and ORDER BY need. */
+void complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input);
+
+Expr *translate_subplan(Scope *scope, SubPlan *subplan);
+Expr *translate_parameter(Scope *scope, Param *parameter);
+
+Expr *table_column(Scope *scope, const Var *var);
+Lifted lift_table_scan(Lifter *lifter, Scan *scan);
+Lifted lift_subquery_scan(Lifter *lifter, SubqueryScan *scan);
+Lifted lift_cte_scan(Lifter *lifter, CteScan *scan);
+Lifted lift_values_scan(Lifter *lifter, ValuesScan *scan);
+Lifted lift_result(Lifter *lifter, Result *result);
+Lifted lift_append(Lifter *lifter, Plan *plan, List *children);
+Lifted lift_join(Lifter *lifter, Join *join);
+Lifted lift_agg(Lifter *lifter, Agg *agg);
+Lifted lift_group(Lifter *lifter, Group *group);
+Lifted lift_unique(Lifter *lifter, Unique *unique);
+Lifted lift_set_operation(Lifter *lifter, SetOp *set);
+
+#endif

@@ -1,0 +1,196 @@
+/*
+ * laser's logical plan: a tree of relational operators over numbered columns.
+ *
+ * A column's number is unique in its plan. Expressions are PostgreSQL's trees, whose Vars are
+ * those columns (see compile.h). An operator passes on all columns of its inputs unless its kind
+ * says otherwise; which ones are really carried is settled afterwards, in `needed`.
+ */
+#ifndef LASER_PLAN_LOGICAL_H
+#define LASER_PLAN_LOGICAL_H
+
+#include "nodes/plannodes.h"
+
+#include "exec/join.h"
+#include "exec/scan.h"
+
+typedef enum RelKind
+{
+	REL_SCAN,      /* a table */
+	REL_STOCK,     /* a part of the plan that stays on the stock executor */
+	REL_VALUES,    /* `expressions` has a list for each row */
+	REL_SHARED,    /* reads a SharedRel */
+	REL_FILTER,    /* applies `conditions` in their order */
+	REL_PROJECT,   /* adds columns; with several lists in `expressions`, a row for each */
+	REL_JOIN,      /* semi, anti and mark joins pass on the first input's columns only */
+	REL_AGGREGATE, /* an input column that is no key has the value of the group's first row */
+	REL_SORT,
+	REL_LIMIT,
+	REL_APPEND /* has only its own columns */
+} RelKind;
+
+/* A key of a grouping or an order. */
+typedef struct Key
+{
+	int column;
+	Oid operator_id; /* "=", "<" or ">". A grouping without one tells all values apart that differ.
+					  */
+	Oid collation;
+	bool nulls_first;
+} Key;
+
+typedef struct Rel Rel;
+
+/* A result that is computed once. */
+typedef struct SharedRel
+{
+	Rel *body;
+	Bitmapset *needed;
+	List *readers;
+	bool unnested;
+	bool optimized;
+	struct Spool *spool;
+} SharedRel;
+
+struct Rel
+{
+	RelKind kind;
+	List *inputs;
+	List *columns; /* the numbers of those that it adds */
+
+	/*
+	 * Of a scan, a filter, a join or an aggregate's input. In a join, a two-element List instead of
+	 * an expression says that those two columns are indistinguishable, or both NULL.
+	 */
+	List *conditions;
+
+	/* An aggregate's calls; a mark join's test, if its mark can be NULL; a limit's two counts. */
+	List *expressions;
+
+	List *keys; /* of an aggregate, a sort, or a limit WITH TIES */
+
+	/*
+	 * Where `columns` come from, as one integer list per input: a scan's attribute numbers, the
+	 * columns of a shared body or of each input of an append.
+	 */
+	List *sources;
+
+	JoinKind join;     /* one of the kinds that deliver the first input's rows */
+	bool is_dependent; /* a join whose second input reads columns of its first */
+	bool is_subquery;  /* such a join that stands for a subquery in an expression */
+	bool builds_first; /* a join that makes its hash table of the first input */
+	bool is_serial;    /* an aggregate that needs its input in order */
+	Index table;       /* in the range table */
+	Plan *stock;
+	const char *reason; /* why `stock` stays there */
+	SharedRel *shared;
+
+	Bitmapset *needed; /* the columns that it delivers, in the order of their numbers */
+	double rows;       /* an estimate */
+	double table_rows; /* the same, before the conditions of a scan */
+
+	/* Filled in as operators are built and run. */
+	List *runtime_filters;
+	List *backend_calls;
+	struct PlanState *stock_state;
+	OperatorStats stats;
+	ScanStats scan_stats;
+};
+
+typedef struct Column
+{
+	Var *var;
+	const char *name;
+
+	/* Estimates. */
+	double distinct;
+	const Rel *origin; /* where its values first appear, and in how many rows */
+	double origin_rows;
+	bool has_range;
+	int64 min;
+	int64 max;
+} Column;
+
+/* A subquery that is run once, before the rest. Without `rel`, reading `value` is an error. */
+typedef struct ScalarQuery
+{
+	Rel *rel;
+	int column;
+	bool is_used;
+	Scalar value;
+} ScalarQuery;
+
+typedef struct LogicalPlan
+{
+	List *columns;
+	Rel *root;
+	List *targets; /* the column of each entry of the stock plan's target list */
+	List *scalars; /* ScalarQuery; one may read those before it */
+} LogicalPlan;
+
+int plan_add_column(LogicalPlan *plan, Oid type, int32 typmod, Oid collation, const char *name);
+int plan_add_column_for(LogicalPlan *plan, const Expr *expression, const char *name);
+int plan_copy_column(LogicalPlan *plan, int column);
+Column *plan_column(const LogicalPlan *plan, int column);
+Expr *plan_var(const LogicalPlan *plan, int column);
+
+Key *key_make(int column, Oid operator_id, Oid collation, bool nulls_first);
+
+/* A key like `model` on another column. */
+Key *key_on(int column, const Key *model);
+
+Rel *rel_make(RelKind kind, Rel *input);
+
+static inline Rel *
+rel_input(const Rel *rel)
+{
+	return linitial(rel->inputs);
+}
+
+static inline Rel *
+rel_second_input(const Rel *rel)
+{
+	return lsecond(rel->inputs);
+}
+
+/* Adds a condition, as far down as it may go. */
+Rel *rel_filter(Rel *rel, Expr *condition);
+
+/* Adds the column `column`. */
+Rel *rel_project(Rel *rel, int column, Expr *expression);
+
+/* An inner join gets its conditions as a filter above it, where the join order will find them. */
+Rel *rel_join(JoinKind kind, Rel *first, Rel *second, List *conditions);
+
+/* Adds a call to an aggregate, unless it is there, and returns the call's column. */
+int rel_add_call(LogicalPlan *plan, Rel *aggregate, Aggref *call);
+
+/* Reads `sources` of the body as new columns. */
+Rel *rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources);
+
+Bitmapset *rel_outputs(const Rel *rel);
+
+/* The columns that the expressions at and below `rel` take from outside. */
+Bitmapset *rel_free_columns(const Rel *rel);
+
+/* Whether `test` holds for `rel` or an operator below it, shared bodies included. */
+bool rel_contains(const Rel *rel, bool (*test)(const Rel *rel));
+
+/* These look at one operator's own expressions. */
+bool rel_is_volatile(const Rel *rel);
+bool rel_can_fail(const Rel *rel);
+bool rel_calls_backend(const Rel *rel);
+
+Bitmapset *columns_of(const void *expression);
+Bitmapset *column_set(const List *columns);
+List *column_list(const Bitmapset *columns);
+
+/* The column that `expression` merely is or relabels, or 0. */
+int column_in(const Expr *expression);
+
+/* Whether it makes no difference, except in time, which rows an expression or List of them sees. */
+bool is_movable(const void *expression);
+
+/* Whether a hash table can serve `condition`, and if so its operands. */
+bool split_equality(const Expr *condition, Expr **left, Expr **right);
+
+#endif

@@ -1,0 +1,141 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "plan/estimate.h"
+#include "plan/join_order.h"
+#include "plan/optimize.h"
+#include "plan/prune.h"
+#include "plan/synthesize.h"
+
+/* A scan's conditions that pass more than this share are better tested beside the aggregates. */
+#define FUSED_SELECTIVITY 0.9
+
+/* What has one reader is not worth keeping. */
+static void
+inline_shared(const LogicalPlan *plan, Rel *reader)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach (cell, linitial(reader->sources))
+		values = lappend(values, plan_var(plan, lfirst_int(cell)));
+	reader->kind = REL_PROJECT;
+	reader->inputs = list_make1(reader->shared->body);
+	reader->expressions = list_make1(values);
+	reader->sources = NIL;
+	if (equal(reader->columns, column_list(columns_of(values))))
+		reader->columns = NIL;
+}
+
+static Rel *
+simplify(const LogicalPlan *plan, Rel *rel)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (rel->kind == REL_SHARED && list_length(rel->shared->readers) == 1)
+		inline_shared(plan, rel);
+	foreach (cell, rel->inputs)
+		lfirst(cell) = simplify(plan, lfirst(cell));
+	if (rel->kind == REL_PROJECT && list_length(rel->expressions) == 1 &&
+		!bms_overlap(rel->needed, column_set(rel->columns)))
+		return rel_input(rel);
+	return rel;
+}
+
+/* Whether all that the aggregate passes on of a group's first row is the same in all its rows. */
+static bool
+passes_only_keys(Builder *builder, const Rel *aggregate)
+{
+	Bitmapset *passed = bms_difference(aggregate->needed, column_set(aggregate->columns));
+	ListCell *cell;
+
+	foreach (cell, aggregate->keys)
+		if (key_class_of(builder, lfirst(cell))->is_identity)
+			passed = bms_del_member(passed, ((Key *) lfirst(cell))->column);
+	return bms_is_empty(passed);
+}
+
+/*
+ * Leaves the scan's rows whole and consecutive, which is how they decode fastest, and has the
+ * aggregate's loop test the conditions. Groups of rejected rows alone are dropped afterwards.
+ */
+static Rel *
+fuse_scan_filter(Builder *builder, Rel *aggregate)
+{
+	Rel *scan = rel_input(aggregate);
+
+	if (scan->kind != REL_SCAN || scan->conditions == NIL || aggregate->expressions == NIL ||
+		scan->rows < FUSED_SELECTIVITY * scan->table_rows || !passes_only_keys(builder, aggregate))
+		return aggregate;
+	aggregate->conditions = scan->conditions;
+	scan->conditions = NIL;
+	scan->rows = scan->table_rows;
+	if (aggregate->keys == NIL)
+		return aggregate;
+
+	int count = rel_add_call(builder->plan, aggregate, call_count_rows(NULL));
+	Rel *filter =
+		rel_filter(aggregate, make_bigint_comparison(">", plan_var(builder->plan, count), 0));
+
+	filter->rows = aggregate->rows;
+	return filter;
+}
+
+static Rel *optimize(Builder *builder, Rel *rel);
+
+static Rel *
+optimize_joins(Builder *builder, Rel *tree)
+{
+	JoinGraph *graph = join_graph_of(builder->plan, tree);
+
+	for (int i = 0; i < graph->leaf_count; i++)
+	{
+		Leaf *leaf = &graph->leaves[i];
+
+		leaf->rel = optimize(builder, leaf->rel);
+		if (leaf->attachment != NULL)
+			lsecond(leaf->attachment->inputs) = leaf->rel;
+	}
+	return order_joins(builder->plan, graph);
+}
+
+static Rel *
+optimize(Builder *builder, Rel *rel)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (is_join_tree(rel))
+		return optimize_joins(builder, rel);
+	foreach (cell, rel->inputs)
+		lfirst(cell) = optimize(builder, lfirst(cell));
+	if (rel->kind == REL_SHARED && !rel->shared->optimized)
+	{
+		rel->shared->optimized = true;
+		rel->shared->body = optimize(builder, simplify(builder->plan, rel->shared->body));
+	}
+	estimate_rel(builder, rel);
+	if (rel->kind == REL_JOIN)
+		rel->builds_first = rel_input(rel)->rows < rel_second_input(rel)->rows;
+	return rel->kind == REL_AGGREGATE ? fuse_scan_filter(builder, rel) : rel;
+}
+
+List *
+optimize_plan(Builder *builder)
+{
+	LogicalPlan *plan = builder->plan;
+	ListCell *cell;
+
+	prune_plan(plan);
+	foreach (cell, plan->scalars)
+	{
+		ScalarQuery *scalar = lfirst(cell);
+
+		if (scalar->is_used && scalar->rel != NULL)
+			scalar->rel = optimize(builder, simplify(plan, scalar->rel));
+	}
+	plan->root = optimize(builder, simplify(plan, plan->root));
+	return prune_plan(plan);
+}

@@ -1,0 +1,99 @@
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+
+#include "plan/synthesize.h"
+
+static Aggref *
+make_call(Oid function, Oid type, Expr *filter)
+{
+	Aggref *call = makeNode(Aggref);
+
+	call->aggfnoid = function;
+	call->aggtype = call->aggtranstype = type;
+	call->aggfilter = filter;
+	call->aggkind = AGGKIND_NORMAL;
+	call->aggsplit = AGGSPLIT_SIMPLE;
+	call->location = -1;
+	return call;
+}
+
+Aggref *
+call_count_rows(Expr *filter)
+{
+	Aggref *call = make_call(F_COUNT_, INT8OID, filter);
+
+	call->aggstar = true;
+	return call;
+}
+
+Aggref *
+call_any_value(Expr *argument, Expr *filter)
+{
+	Aggref *call = make_call(InvalidOid, exprType((Node *) argument), filter);
+
+	call->aggcollid = exprCollation((Node *) argument);
+	call->aggargtypes = list_make1_oid(call->aggtype);
+	call->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
+	return call;
+}
+
+Expr *
+make_bigint(int64 value)
+{
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false,
+							  FLOAT8PASSBYVAL);
+}
+
+Expr *
+make_bigint_comparison(const char *name, Expr *left, int64 right)
+{
+	Oid operator_id =
+		OpernameGetOprid(list_make2(makeString("pg_catalog"), makeString(pstrdup(name))),
+						 exprType((Node *) left), INT8OID);
+	Expr *comparison = make_opclause(operator_id, BOOLOID, false, left, make_bigint(right),
+									 InvalidOid, InvalidOid);
+
+	set_opfuncid((OpExpr *) comparison);
+	return comparison;
+}
+
+Expr *
+make_null_test(Expr *argument, NullTestType type)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = argument;
+	test->nulltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+Expr *
+make_case(Expr *condition, Expr *result, Expr *otherwise)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = condition;
+	when->result = result;
+	choice->casetype = exprType((Node *) otherwise);
+	choice->casecollid = exprCollation((Node *) otherwise);
+	choice->args = list_make1(when);
+	choice->defresult = otherwise;
+	choice->location = when->location = -1;
+	return (Expr *) choice;
+}
+
+Expr *
+make_null_like(const Expr *expression)
+{
+	const Node *node = (const Node *) expression;
+
+	return (Expr *) makeNullConst(exprType(node), exprTypmod(node), exprCollation(node));
+}

@@ -1,0 +1,305 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+
+#include "plan/compile_aggregation.h"
+#include "plan/synthesize.h"
+#include "plan/unnest.h"
+
+typedef struct Domain
+{
+	LogicalPlan *plan;
+	Bitmapset *outer;
+	SharedRel *values;
+	List *columns; /* of `values`, in the order of `outer` */
+} Domain;
+
+/* A subtree that no longer reads the outer columns, but has copies of them. */
+typedef struct Bound
+{
+	Rel *rel;
+	List *copies;
+} Bound;
+
+typedef struct Renaming
+{
+	const Domain *domain;
+	const List *copies;
+} Renaming;
+
+static bool
+depends(const Rel *rel, const Bitmapset *outer)
+{
+	return bms_overlap(rel_free_columns(rel), outer);
+}
+
+static bool
+takes_first_row(const Rel *limit)
+{
+	return limit->keys == NIL && equal(limit->expressions, list_make2(NULL, make_bigint(1)));
+}
+
+const char *
+unnest_obstacle(const Rel *rel, const Bitmapset *outer)
+{
+	const char *obstacle = NULL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!depends(rel, outer))
+		return NULL;
+	if (rel->kind == REL_LIMIT && !takes_first_row(rel))
+		return "it has OFFSET, or a LIMIT other than 1";
+	if (rel->kind == REL_JOIN && rel->join == FULL_JOIN)
+		return "it has a full join";
+	if (rel->kind == REL_AGGREGATE && rel->keys == NIL)
+		foreach (cell, rel->expressions)
+			if (aggregate_empty_result(lfirst(cell)) == NULL)
+				return "it has a user-defined aggregate";
+	foreach (cell, rel->inputs)
+		obstacle = obstacle != NULL ? obstacle : unnest_obstacle(lfirst(cell), outer);
+	return obstacle;
+}
+
+static Node *
+rename_columns(Node *node, Renaming *renaming)
+{
+	const Domain *domain = renaming->domain;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, rename_columns, renaming);
+	int index = bms_member_index(domain->outer, ((Var *) node)->varno);
+
+	return index < 0 ? node
+					 : (Node *) plan_var(domain->plan, list_nth_int(renaming->copies, index));
+}
+
+static void
+rename_in(Rel *rel, const Domain *domain, const List *copies)
+{
+	Renaming renaming = {domain, copies};
+
+	rel->conditions = (List *) rename_columns((Node *) rel->conditions, &renaming);
+	rel->expressions = (List *) rename_columns((Node *) rel->expressions, &renaming);
+}
+
+static void
+rename_throughout(Rel *rel, const Domain *domain, const List *copies)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	rename_in(rel, domain, copies);
+	foreach (cell, rel->inputs)
+		rename_throughout(lfirst(cell), domain, copies);
+}
+
+static List *
+same_values(const LogicalPlan *plan, const List *left, const List *right)
+{
+	List *conditions = NIL;
+	ListCell *a;
+	ListCell *b;
+
+	forboth (a, left, b, right)
+		conditions = lappend(
+			conditions, list_make2(plan_var(plan, lfirst_int(a)), plan_var(plan, lfirst_int(b))));
+	return conditions;
+}
+
+static void
+add_keys(Rel *aggregate, const List *columns)
+{
+	ListCell *cell;
+
+	foreach (cell, columns)
+		aggregate->keys =
+			lappend(aggregate->keys, key_make(lfirst_int(cell), InvalidOid, InvalidOid, false));
+}
+
+/* An inner join keeps its conditions in a filter above it. */
+static Rel *
+add_join_conditions(Rel *join, List *conditions)
+{
+	if (join->join != INNER_JOIN)
+	{
+		join->conditions = list_concat(conditions, join->conditions);
+		return join;
+	}
+	Rel *filter = rel_make(REL_FILTER, join);
+
+	filter->conditions = conditions;
+	return filter;
+}
+
+static Bound
+read_domain(const Domain *domain)
+{
+	Rel *reader = rel_read_shared(domain->plan, domain->values, domain->columns);
+
+	return (Bound){reader, reader->columns};
+}
+
+static Bound bind(Rel *rel, const Domain *domain);
+
+static Bound
+bind_input(Rel *rel, int index, const Domain *domain)
+{
+	Bound bound = bind(list_nth(rel->inputs, index), domain);
+
+	lfirst(list_nth_cell(rel->inputs, index)) = bound.rel;
+	return (Bound){rel, bound.copies};
+}
+
+static Bound
+bind_join(Rel *join, const Domain *domain)
+{
+	bool second_depends = depends(rel_second_input(join), domain->outer);
+
+	if (join->join == INNER_JOIN && !join->is_dependent && !depends(rel_input(join), domain->outer))
+		return bind_input(join, 1, domain);
+	Bound bound = bind_input(join, 0, domain);
+
+	rename_in(join, domain, bound.copies);
+	if (join->is_dependent)
+		rename_throughout(rel_second_input(join), domain, bound.copies);
+	else if (second_depends)
+		bound.rel = add_join_conditions(
+			join, same_values(domain->plan, bound.copies, bind_input(join, 1, domain).copies));
+	return bound;
+}
+
+/* An aggregate without keys has a row also for the values that select no input. */
+static Bound
+complete_groups(Bound groups, const Domain *domain)
+{
+	LogicalPlan *plan = domain->plan;
+	Rel *aggregate = groups.rel;
+	List *calls = list_copy(aggregate->expressions);
+	Bound all = read_domain(domain);
+	ListCell *cell;
+
+	all.rel = rel_join(LEFT_JOIN, all.rel, aggregate, same_values(plan, all.copies, groups.copies));
+	foreach (cell, calls)
+	{
+		Expr *when_empty = aggregate_empty_result(lfirst(cell));
+		int index = foreach_current_index(cell);
+		int column = list_nth_int(aggregate->columns, index);
+
+		if (IsA(when_empty, Const) && ((Const *) when_empty)->constisnull)
+			continue;
+		int computed = plan_copy_column(plan, column);
+		Expr *value = plan_var(plan, computed);
+
+		/* The calls that are not NULL of no rows are never NULL. */
+		lfirst_int(list_nth_cell(aggregate->columns, index)) = computed;
+		all.rel = rel_project(all.rel, column,
+							  make_case(make_null_test(value, IS_NULL), when_empty, value));
+	}
+	return all;
+}
+
+static Bound
+bind_append(Rel *append, const Domain *domain)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach (cell, append->sources)
+		lfirst(cell) = list_concat_copy(
+			lfirst(cell), bind_input(append, foreach_current_index(cell), domain).copies);
+	foreach (cell, domain->columns)
+		copies = lappend_int(copies, plan_copy_column(domain->plan, lfirst_int(cell)));
+	append->columns = list_concat(append->columns, copies);
+	return (Bound){append, copies};
+}
+
+static Bound
+bind(Rel *rel, const Domain *domain)
+{
+	check_stack_depth();
+	if (!depends(rel, domain->outer))
+	{
+		Bound values = read_domain(domain);
+
+		return (Bound){rel_join(INNER_JOIN, values.rel, rel, NIL), values.copies};
+	}
+	if (rel->kind == REL_JOIN)
+		return bind_join(rel, domain);
+	if (rel->kind == REL_APPEND)
+		return bind_append(rel, domain);
+	Bound bound = bind_input(rel, 0, domain);
+	bool has_one_row = rel->kind == REL_AGGREGATE && rel->keys == NIL;
+
+	rename_in(rel, domain, bound.copies);
+	if (rel->kind == REL_LIMIT)
+	{
+		rel->kind = REL_AGGREGATE;
+		rel->expressions = NIL;
+		rel->is_serial = true;
+	}
+	if (rel->kind == REL_AGGREGATE)
+		add_keys(rel, bound.copies);
+	return has_one_row ? complete_groups(bound, domain) : bound;
+}
+
+static Rel *
+unnest_join(LogicalPlan *plan, Rel *join)
+{
+	SharedRel *first = palloc0(sizeof(SharedRel));
+	Rel *reader = rel_make(REL_SHARED, NULL);
+	Domain domain = {.plan = plan, .values = palloc0(sizeof(SharedRel))};
+
+	/* This reader keeps the numbers by which the rest of the plan knows the columns. */
+	first->body = rel_input(join);
+	reader->shared = first;
+	reader->columns = column_list(rel_outputs(first->body));
+	reader->sources = list_make1(reader->columns);
+	linitial(join->inputs) = reader;
+	join->is_dependent = join->is_subquery = false;
+
+	domain.outer = bms_intersect(rel_free_columns(rel_second_input(join)), rel_outputs(reader));
+	Rel *values = rel_read_shared(plan, first, column_list(domain.outer));
+
+	domain.columns = values->columns;
+	domain.values->body = rel_make(REL_AGGREGATE, values);
+	add_keys(domain.values->body, domain.columns);
+
+	return add_join_conditions(
+		join, same_values(plan, column_list(domain.outer), bind_input(join, 1, &domain).copies));
+}
+
+/* From the top down, so that a join's first input has no free columns left when it is shared. */
+static Rel *
+unnest(LogicalPlan *plan, Rel *rel)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (rel->is_dependent)
+		rel = unnest_join(plan, rel);
+	if (rel->kind == REL_SHARED && !rel->shared->unnested)
+	{
+		rel->shared->unnested = true;
+		rel->shared->body = unnest(plan, rel->shared->body);
+	}
+	foreach (cell, rel->inputs)
+		lfirst(cell) = unnest(plan, lfirst(cell));
+	return rel;
+}
+
+void
+unnest_plan(LogicalPlan *plan)
+{
+	ListCell *cell;
+
+	plan->root = unnest(plan, plan->root);
+	foreach (cell, plan->scalars)
+	{
+		ScalarQuery *scalar = lfirst(cell);
+
+		if (scalar->rel != NULL)
+			scalar->rel = unnest(plan, scalar->rel);
+	}
+}
