@@ -58,3 +58,20 @@ CREATE FUNCTION laser.column_stats(
 
 CREATE FUNCTION laser.verify(regclass, OUT first_tid tid, OUT problem text) RETURNS SETOF record
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+-- Only laser.configure() writes it. pg_dump leaves out the rows of dropped tables.
+CREATE TABLE laser.preferences (
+    table_name regclass NOT NULL,
+    sort_by text[],
+    compression integer
+) USING heap;
+GRANT SELECT ON laser.preferences TO PUBLIC;
+SELECT pg_extension_config_dump(
+    'laser.preferences',
+    'WHERE table_name IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> ''t'')'
+);
+
+CREATE FUNCTION laser.configure(
+    regclass, sort_by text[] DEFAULT NULL, compression integer DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';

@@ -30,6 +30,8 @@
 #define pg_proc_aclcheck(function, role, mode)                                                     \
 	object_aclcheck(ProcedureRelationId, function, role, mode)
 
+#define pg_class_ownercheck(table, role) object_ownercheck(RelationRelationId, table, role)
+
 /* TU_None and TU_All are 0 and 1. */
 #define UpdateIndexes TU_UpdateIndexes
 #else

@@ -10,6 +10,7 @@
 #include "runtime/crew.h"
 #include "storage/access_method.h"
 #include "storage/inspect.h"
+#include "storage/preferences.h"
 
 const Loader *engine_loader;
 const char *engine_jit_path;
@@ -52,6 +53,7 @@ static const SqlFunction functions[] = {
 	{"row_groups", show_row_groups},
 	{"column_stats", show_column_stats},
 	{"verify", verify_table},
+	{"configure", configure_table},
 	{0},
 };
 

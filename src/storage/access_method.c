@@ -21,6 +21,7 @@
 #include "storage/scan_protocols.h"
 #include "storage/scan_tuning.h"
 #include "storage/slot.h"
+#include "storage/sorted_load.h"
 #include "storage/vacuum.h"
 #include "storage/writer.h"
 
@@ -46,7 +47,7 @@ relation_set_new_filenode(Relation relation, const RelFileNode *file, char persi
 static void
 relation_nontransactional_truncate(Relation relation)
 {
-	writer_discard(relation);
+	writer_flush(relation);
 	GetHeapamTableAmRoutine()->relation_nontransactional_truncate(relation);
 }
 
@@ -142,6 +143,7 @@ storage_xact_event(XactEvent event)
 		writers_flush_all();
 		return;
 	}
+	note_plain_insert(InvalidCommandId);
 	writers_end_transaction();
 	builders_end_transaction();
 	group_readers_end_transaction();
@@ -152,6 +154,8 @@ storage_subxact_event(SubXactEvent event, SubTransactionId subxact, SubTransacti
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
 		writers_abort_subtransaction(subxact);
+	else if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
+		sorted_loads_write((LoadFilter){.from_subtransaction = subxact});
 }
 
 void
@@ -160,6 +164,9 @@ storage_after_executor_start(QueryDesc *query)
 	/* Parallel workers cannot read this process's buffered rows. */
 	if (query->plannedstmt->parallelModeNeeded)
 		writers_flush_all();
+	if (query->operation == CMD_INSERT && !query->plannedstmt->hasReturning &&
+		!query->plannedstmt->hasModifyingCTE)
+		note_plain_insert(query->estate->es_output_cid);
 	tune_scans(query->planstate);
 }
 

@@ -219,6 +219,12 @@ group_block(const RowGroup *group, uint32 page)
 	return page < head_pages ? group->block + page : group->tail_block + (page - head_pages);
 }
 
+static inline bool
+same_command(Stamp a, Stamp b)
+{
+	return a.xid == b.xid && a.cid == b.cid;
+}
+
 /* The bit of `row` in its window. */
 static inline uint64
 row_bit(RowNumber row)

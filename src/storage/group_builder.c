@@ -19,10 +19,10 @@
 #include "storage/group_builder.h"
 #include "storage/group_scan.h"
 #include "storage/metapage.h"
+#include "storage/preferences.h"
 #include "storage/sketch.h"
 
 #define FIRST_CAPACITY 256
-#define ZSTD_LEVEL 1
 
 /* Smaller groups are encoded sooner than a thread wakes. */
 #define THREADED_RAW_SIZE (256 << 10)
@@ -64,6 +64,7 @@ struct GroupBuilder
 typedef struct Encoding
 {
 	const GroupBuilder *builder;
+	int zstd_level;
 	atomic_int next_column;
 	ChunkEntry *entries;
 	ByteRange *chunks;
@@ -359,7 +360,7 @@ encode_column(Encoding *encoding, int index, Arena *results)
 						.nulls = column->has_nulls ? column->nulls : NULL,
 						.is_float = kind == VALUE_FLOAT,
 						.is_text = column->is_text,
-						.zstd_level = ZSTD_LEVEL};
+						.zstd_level = encoding->zstd_level};
 	size_t size;
 
 	if (column->has_boxes)
@@ -439,6 +440,7 @@ builder_seal(GroupBuilder *builder, Relation relation, RowNumber end, Stamp stam
 					  .raw_size = Min(builder->raw_size, PG_UINT32_MAX)};
 
 	encoding->builder = builder;
+	encoding->zstd_level = preferred_zstd_level(relation);
 	encoding->entries = palloc0(count * sizeof(ChunkEntry));
 	encoding->sketches = palloc0(count * sizeof(Sketch));
 	encoding->chunks = parts + PARTS_BEFORE_CHUNKS;

@@ -17,6 +17,14 @@
 #include "storage/scan.h"
 #include "storage/writer.h"
 
+void
+require_laser_table(Relation relation)
+{
+	if (!relation_is_laser(relation))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a laser table", RelationGetRelationName(relation)));
+}
+
 Relation
 inspection_begin(FunctionCallInfo fcinfo)
 {
@@ -27,9 +35,7 @@ inspection_begin(FunctionCallInfo fcinfo)
 		aclcheck_error(access, get_relkind_objtype(get_rel_relkind(table)), get_rel_name(table));
 	Relation relation = relation_open(table, AccessShareLock);
 
-	if (!relation_is_laser(relation))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a laser table", RelationGetRelationName(relation)));
+	require_laser_table(relation);
 	if (RELATION_IS_OTHER_TEMP(relation) ||
 		(RecoveryInProgress() && !RelationIsPermanent(relation)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

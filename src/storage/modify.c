@@ -19,6 +19,14 @@
 #include "storage/slot.h"
 #include "storage/writer.h"
 
+static CommandId plain_insert = InvalidCommandId;
+
+void
+note_plain_insert(CommandId cid)
+{
+	plain_insert = cid;
+}
+
 static Stamp
 own_stamp(CommandId cid)
 {
@@ -48,8 +56,10 @@ multi_insert(Relation relation, TupleTableSlot **slots, int count, CommandId cid
 
 	for (int i = 0; i < count; i++)
 	{
-		RowNumber row =
-			writer_insert(relation, slots[i], stamp, first_load ? BULK_ROWS : count - i);
+		uint64 expected = first_load ? BULK_ROWS : count - i;
+		RowNumber row = bulk != NULL || cid == plain_insert
+							? writer_load(relation, slots[i], stamp, expected)
+							: writer_insert(relation, slots[i], stamp, expected);
 
 		slot_set_identity(slots[i], relation, row, stamp, InvalidTransactionId);
 	}

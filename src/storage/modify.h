@@ -4,6 +4,9 @@
 
 #include "access/tableam.h"
 
+/* Tells that this command shows nobody the TIDs of its rows. Only the latest is remembered. */
+void note_plain_insert(CommandId cid);
+
 void tuple_insert(Relation relation, TupleTableSlot *slot, CommandId cid, int options,
 				  struct BulkInsertStateData *bulk);
 void multi_insert(Relation relation, TupleTableSlot **slots, int count, CommandId cid, int options,

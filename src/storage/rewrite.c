@@ -20,6 +20,7 @@ typedef struct Rewrite
 	Relation source;
 	Relation target;
 	TransactionId horizon;
+	bool has_order; /* an index's, which overrides the sort key */
 	double kept;
 	double removed;
 	double recently_dead;
@@ -50,8 +51,10 @@ copy_row(Rewrite *rewrite, const Row *row, TupleTableSlot *slot)
 	slot_getallattrs(slot);
 	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
 		slot->tts_isnull[i] |= TupleDescAttr(slot->tts_tupleDescriptor, i)->attisdropped;
-	RowNumber copy =
-		writer_insert(rewrite->target, slot, stamp, rewrite->kept == 0 ? BULK_ROWS : 1);
+	uint64 expected = rewrite->kept == 0 ? BULK_ROWS : 1;
+	RowNumber copy = deleter == NULL && !rewrite->has_order
+						 ? writer_load(rewrite->target, slot, stamp, expected)
+						 : writer_insert(rewrite->target, slot, stamp, expected);
 
 	if (deleter != NULL)
 	{
@@ -142,7 +145,8 @@ relation_copy_for_cluster(Relation source, Relation target, Relation index, bool
 						  MultiXactId *multi_cutoff, double *kept, double *removed,
 						  double *recently_dead)
 {
-	Rewrite rewrite = {.source = source, .target = target, .horizon = horizon};
+	Rewrite rewrite = {
+		.source = source, .target = target, .horizon = horizon, .has_order = index != NULL};
 	TupleTableSlot *slot = table_slot_create(source, NULL);
 
 	writer_flush(source);

@@ -8,6 +8,7 @@
 #include "storage/group_reader.h"
 #include "storage/scan.h"
 #include "storage/slot.h"
+#include "storage/sorted_load.h"
 #include "storage/writer.h"
 
 /* The members list the groups at different times, so they share out row numbers, not groups. */
@@ -53,10 +54,11 @@ visible_groups(Relation relation, Snapshot snapshot)
 {
 	GroupList list;
 
+	sorted_loads_write((LoadFilter){.table = relation->rd_id});
 	if (!list_visible(&list, relation, snapshot))
 		return list;
 	group_list_free(&list);
-	writer_flush(relation);
+	writer_seal(relation);
 	if (list_visible(&list, relation, snapshot) && IsMVCCSnapshot(snapshot))
 		report_damage(relation, DIRECTORY_ROOT, "committed rows were never written");
 	return list;
@@ -69,7 +71,7 @@ group_make_readable(Relation relation, RowGroup *group, RowNumber row, Snapshot 
 		return true;
 	if (!may_see_group(relation, group, snapshot))
 		return false;
-	writer_flush(relation);
+	writer_seal(relation);
 	return directory_find(relation, row, group) && group->kind != GROUP_RESERVED;
 }
 

@@ -99,7 +99,7 @@ await_buffered_row(LaserSlot *slot)
 	RowRange range;
 	Row row;
 
-	writer_flush(slot->relation);
+	writer_seal(slot->relation);
 	if (directory_find(slot->relation, slot->row, &range.group) &&
 		range.group.kind == GROUP_RESERVED && xact_state(writer) == XACT_RUNNING)
 		XactLockTableWait(writer, slot->relation, &slot->base.base.tts_tid, XLTW_FetchUpdated);
@@ -272,7 +272,7 @@ void
 slot_set_identity(TupleTableSlot *slot, Relation relation, RowNumber row, Stamp stamp,
 				  TransactionId xmax)
 {
-	slot->tts_tid = row_to_tid(row);
+	slot->tts_tid = row == NO_ROW ? (ItemPointerData){0} : row_to_tid(row);
 	slot->tts_tableOid = RelationGetRelid(relation);
 	if (slot->tts_ops == &laser_slot_ops)
 		((LaserSlot *) slot)->system = (SystemColumns){stamp.xid, xmax, stamp.cid};

@@ -15,6 +15,7 @@
 #include "storage/group_builder.h"
 #include "storage/metapage.h"
 #include "storage/row_page.h"
+#include "storage/sorted_load.h"
 #include "storage/writer.h"
 
 /* For all tables together. The pool that serves it may hold up to three times as much. */
@@ -27,6 +28,8 @@ typedef struct Writer
 	Oid table;
 	Stamp stamp;
 	uint64 streak; /* rows written with this stamp, since any were needed on a page */
+
+	bool unsorted; /* no sorted load could begin for this stamp */
 
 	/* The rest is set while rows are buffered. */
 	GroupBuilder *builder;
@@ -123,7 +126,7 @@ reservation_size(const Writer *writer, uint32 buffered)
 }
 
 static void
-start_buffer(Writer *writer, Relation relation)
+start_buffer(Writer *writer, Relation relation, TupleDesc descriptor)
 {
 	uint32 size = reservation_size(writer, 0);
 
@@ -134,7 +137,7 @@ start_buffer(Writer *writer, Relation relation)
 		.key = ~first, .end = first + size, .stamp = writer->stamp, .kind = GROUP_RESERVED};
 	directory_put(relation, &writer->reservation);
 	layout_unlatch(relation);
-	writer->builder = builder_create(RelationGetDescr(relation), first);
+	writer->builder = builder_create(descriptor, first);
 	writer->subtransaction = GetCurrentSubTransactionId();
 	dlist_push_tail(&buffering, &writer->link);
 }
@@ -172,7 +175,7 @@ buffer_row(Writer *writer, Relation relation, TupleTableSlot *slot)
 		!extend_reservation(writer, relation))
 		seal_buffer(writer, relation);
 	if (writer->builder == NULL)
-		start_buffer(writer, relation);
+		start_buffer(writer, relation, slot->tts_tupleDescriptor);
 	RowNumber row = next_buffered_row(writer);
 
 	builder_add(writer->builder, row, slot);
@@ -183,26 +186,55 @@ buffer_row(Writer *writer, Relation relation, TupleTableSlot *slot)
 	return row;
 }
 
+static Writer *
+writer_for(Relation relation, Stamp stamp)
+{
+	Writer *writer = get_writer(relation);
+
+	if (!same_command(writer->stamp, stamp))
+	{
+		writer_seal(relation);
+		*writer = (Writer){.table = writer->table, .stamp = stamp};
+	}
+	return writer;
+}
+
+static bool
+is_bulk(const Writer *writer, uint64 expected_rows)
+{
+	return writer->builder != NULL || writer->streak + expected_rows >= BULK_ROWS;
+}
+
 RowNumber
 writer_insert(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows)
 {
 	/* Reading the slot may flush this very writer. */
 	slot_getallattrs(slot);
-	Writer *writer = get_writer(relation);
+	Writer *writer = writer_for(relation, stamp);
 	RowNumber row = NO_ROW;
 
-	if (writer->stamp.xid != stamp.xid || writer->stamp.cid != stamp.cid)
-	{
-		writer_flush(relation);
-		writer->stamp = stamp;
-		writer->streak = 0;
-	}
-	if (writer->builder == NULL && writer->streak + expected_rows < BULK_ROWS)
+	if (!is_bulk(writer, expected_rows))
 		row = row_page_insert(relation, slot, stamp);
 	if (row == NO_ROW)
 		row = buffer_row(writer, relation, slot);
 	writer->streak++;
 	return row;
+}
+
+RowNumber
+writer_load(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows)
+{
+	if (sorted_load_add(relation, slot, stamp))
+		return NO_ROW;
+	Writer *writer = writer_for(relation, stamp);
+
+	if (is_bulk(writer, expected_rows) && !writer->unsorted)
+	{
+		writer->unsorted = !sorted_load_begin(relation, slot->tts_tupleDescriptor, stamp);
+		if (sorted_load_add(relation, slot, stamp))
+			return NO_ROW;
+	}
+	return writer_insert(relation, slot, stamp, expected_rows);
 }
 
 RowNumber
@@ -214,16 +246,16 @@ writer_insert_now(Relation relation, TupleTableSlot *slot, Stamp stamp)
 		return row;
 	Writer *writer = get_writer(relation);
 
-	writer_flush(relation);
+	writer_seal(relation);
 	writer->stamp = stamp;
 	row = buffer_row(writer, relation, slot);
-	writer_flush(relation);
+	writer_seal(relation);
 	writer->stamp = (Stamp){0};
 	return row;
 }
 
 void
-writer_flush(Relation relation)
+writer_seal(Relation relation)
 {
 	Writer *writer = find_writer(relation);
 
@@ -234,9 +266,18 @@ writer_flush(Relation relation)
 }
 
 void
+writer_flush(Relation relation)
+{
+	sorted_loads_write((LoadFilter){.table = relation->rd_id});
+	writer_seal(relation);
+}
+
+void
 writers_flush_command(CommandId cid)
 {
 	dlist_mutable_iter iterator;
+
+	sorted_loads_write_command(cid);
 
 	dlist_foreach_modify(iterator, &buffering)
 	{
@@ -250,6 +291,7 @@ writers_flush_command(CommandId cid)
 void
 writers_flush_all(void)
 {
+	sorted_loads_write((LoadFilter){0});
 	while (!dlist_is_empty(&buffering))
 	{
 		Writer *writer = dlist_head_element(Writer, link, &buffering);
@@ -259,20 +301,13 @@ writers_flush_all(void)
 	}
 }
 
-void
-writer_discard(Relation relation)
-{
-	Writer *writer = find_writer(relation);
-
-	if (writer != NULL && writer->builder != NULL)
-		drop_buffer(writer);
-}
-
 /* Subtransactions are numbered as they start, so those from this one on lie within it. */
 void
 writers_abort_subtransaction(SubTransactionId subtransaction)
 {
 	dlist_mutable_iter iterator;
+
+	sorted_loads_abandon((LoadFilter){.from_subtransaction = subtransaction});
 
 	dlist_foreach_modify(iterator, &buffering)
 	{
@@ -286,6 +321,7 @@ writers_abort_subtransaction(SubTransactionId subtransaction)
 void
 writers_end_transaction(void)
 {
+	sorted_loads_abandon((LoadFilter){0});
 	writers = NULL;
 	dlist_init(&buffering);
 }

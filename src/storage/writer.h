@@ -10,6 +10,9 @@
 /* `expected_rows` is how many rows are known to come with this stamp, this one included. */
 RowNumber writer_insert(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows);
 
+/* The same for a caller that needs no row number. NO_ROW if the row is held back to be sorted. */
+RowNumber writer_load(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows);
+
 /* What `expected_rows` must reach for a row to go straight into a sealed group. */
 #define BULK_ROWS 256
 
@@ -21,7 +24,9 @@ void writer_flush(Relation relation);
 void writers_flush_command(CommandId cid);
 void writers_flush_all(void);
 
-void writer_discard(Relation relation);
+/* Writes only the rows that have numbers. */
+void writer_seal(Relation relation);
+
 void writers_abort_subtransaction(SubTransactionId subtransaction);
 void writers_end_transaction(void);
 

@@ -72,10 +72,10 @@ def test_a_trigger_sees_the_rows_that_its_command_has_buffered(db):
     db.twins(
         """CREATE TABLE t (id int PRIMARY KEY, before int);
         CREATE FUNCTION look_back() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            IF NEW.id % 400 = 0 THEN
+            IF NEW.id % 400 = 0 AND NEW.id > 0 THEN
                 BEGIN
                     NEW.before := (SELECT id FROM t WHERE id = NEW.id - 1);
-                    INSERT INTO t SELECT -g, (SELECT count(*) FROM t) FROM generate_series(1, 399) g;
+                    INSERT INTO t SELECT -id, count(*) OVER () FROM t;
                     RAISE division_by_zero;
                 EXCEPTION WHEN division_by_zero THEN NULL; END;
             END IF;
@@ -150,15 +150,15 @@ def test_cluster_keeps_the_rows(db, index):
 def test_tid_ranges_and_backward_scans_cross_layouts(db):
     db.execute(
         """SET laser.mode = off; CREATE TABLE t (id int) USING laser;
-        INSERT INTO t SELECT generate_series(1, 3000); DELETE FROM t WHERE id BETWEEN 900 AND 2100"""
+        INSERT INTO t SELECT generate_series(1, 3000); DELETE FROM t WHERE id / 1000 = 1"""
     )
     db.execute("VACUUM t")
     db.execute("INSERT INTO t SELECT generate_series(3001, 3400)")
     rows = db.rows("SELECT id, ctid FROM t")
-    low, high = rows[300][1], rows[2000][1]
+    low, high = rows[300][1], rows[2200][1]
     within = f"SELECT id, ctid FROM t WHERE ctid > '{low}' AND ctid <= '{high}'"
     assert "Tid Range Scan" in db.explain(within)
-    for query, expected in (("SELECT id, ctid FROM t", rows), (within, rows[301:2001])):
+    for query, expected in (("SELECT id, ctid FROM t", rows), (within, rows[301:2201])):
         with db.transaction():
             db.execute(f"DECLARE c SCROLL CURSOR FOR {query}")
             assert db.rows("FETCH ALL c") == expected
