@@ -25,6 +25,8 @@
 #define RelFileNode RelFileLocator
 #define rd_node rd_locator
 #define relation_set_new_filenode relation_set_new_filelocator
+#define inserts_since_vacuum ins_since_vacuum
+#define n_dead_tuples dead_tuples
 #define t_counts counts
 #define t_tuples_returned tuples_returned
 #define pg_proc_aclcheck(function, role, mode)                                                     \

@@ -102,7 +102,8 @@ marks_add(Relation relation, MarkList window, RowNumber row, Mark mark)
 		mark.rows = 0;
 	}
 	mark.rows |= row_bit(row);
-	tree_put(relation, MARK_TREE, &mark);
+	if (tree_put(relation, MARK_TREE, &mark))
+		table_urge_vacuum(relation);
 }
 
 void

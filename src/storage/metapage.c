@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/smgr.h"
+#include "utils/pgstat_internal.h"
 
 #include "storage/metapage.h"
 #include "storage/tree.h"
@@ -10,6 +11,8 @@
 /* Latches are tuple locks on offsets that no row has. */
 #define LAYOUT_LATCH_OFFSET (ROWS_PER_BLOCK + 1)
 #define WINDOW_LATCH_OFFSET (ROWS_PER_BLOCK + 2)
+
+#define INSERTS_PER_PAGE 5000
 
 static ItemPointerData layout_latch_tid = {.ip_posid = LAYOUT_LATCH_OFFSET};
 
@@ -177,6 +180,18 @@ table_count_rows(Relation relation, int64 count)
 	state.row_estimate += count;
 	table_state_write(relation, &state);
 	layout_unlatch(relation);
+}
+
+void
+table_urge_vacuum(Relation relation)
+{
+	if (!pgstat_track_counts)
+		return;
+	PgStat_EntryRef *entry =
+		pgstat_get_entry_ref_locked(PGSTAT_KIND_RELATION, MyDatabaseId, relation->rd_id, false);
+
+	((PgStatShared_Relation *) entry->shared_stats)->stats.inserts_since_vacuum += INSERTS_PER_PAGE;
+	pgstat_unlock_entry(entry);
 }
 
 RowNumber

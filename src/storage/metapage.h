@@ -26,6 +26,12 @@ void table_state_prepare(Relation relation, TableState *state);
 /* Adds to the row estimate. */
 void table_count_rows(Relation relation, int64 count);
 
+/*
+ * Tells autovacuum that a page has filled with rows or marks. Those slow scans down long before
+ * they are the fifth of a table that it waits for, so the page is counted as many inserts.
+ */
+void table_urge_vacuum(Relation relation);
+
 /* The rest need the layout latch. */
 
 const Metapage *metapage_lock(Relation relation, Buffer *buffer);

@@ -186,6 +186,8 @@ row_page_insert(Relation relation, TupleTableSlot *slot, Stamp stamp)
 		table_state_read(relation, &state);
 		if (state.open_page == full || state.open_page == META_BLOCK)
 		{
+			if (state.open_page != META_BLOCK)
+				table_urge_vacuum(relation);
 			open_new_page(relation);
 			table_state_read(relation, &state);
 		}

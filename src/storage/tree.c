@@ -281,17 +281,19 @@ put_in_leaf(Relation relation, Tree tree, uint64 key, const void *entry)
 	return fits;
 }
 
-void
+bool
 tree_put(Relation relation, Tree tree, const void *entry)
 {
 	uint64 key = *(const uint64 *) entry;
+	bool was_full = false;
 
-	while (!put_in_leaf(relation, tree, key, entry))
+	for (; !put_in_leaf(relation, tree, key, entry); was_full = true)
 	{
 		layout_latch(relation);
 		make_room(relation, tree, key, 0);
 		layout_unlatch(relation);
 	}
+	return was_full;
 }
 
 void

@@ -12,8 +12,8 @@ typedef struct Tree
 
 void tree_node_init(PageImage *image, BlockNumber root, int level);
 
-/* Adds the entry, or replaces the one with its key. */
-void tree_put(Relation relation, Tree tree, const void *entry);
+/* Adds the entry, or replaces the one with its key. Returns whether its leaf was full. */
+bool tree_put(Relation relation, Tree tree, const void *entry);
 void tree_delete(Relation relation, Tree tree, uint64 key);
 
 /*

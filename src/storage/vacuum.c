@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/multixact.h"
 #include "commands/progress.h"
+#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
 #include "storage/procarray.h"
@@ -15,6 +16,9 @@
 #include "storage/group_scan.h"
 #include "storage/metapage.h"
 #include "storage/vacuum.h"
+
+/* Autovacuum leaves the indexes alone while fewer than one entry in this many is dead. */
+#define INDEX_GARBAGE_SHARE 50
 
 /* Consecutive windows in each of which the same rows are kept. */
 typedef struct KeptRun
@@ -34,7 +38,7 @@ typedef struct Survey
 	int64 live;
 	int64 recently_dead;
 	int64 removable;
-	bool has_new_garbage;
+	bool has_aborted_group;
 } Survey;
 
 void
@@ -154,7 +158,7 @@ survey_group(const Vacuum *vacuum, Survey *survey, const RowGroup *group)
 
 	if (group->kind != GROUP_ROWS && state == XACT_ABORTED)
 	{
-		survey->has_new_garbage = true;
+		survey->has_aborted_group = true;
 		survey->removable += group->row_count;
 		return 0;
 	}
@@ -203,7 +207,7 @@ survey_table(Vacuum *vacuum, Survey *survey)
 		blocks += vacuum->list.groups[i].page_count;
 		pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
 	}
-	survey->has_new_garbage |= survey->removable > 0;
+
 	if (survey->live != (int64) estimate)
 		table_count_rows(relation, survey->live - (int64) estimate);
 }
@@ -231,21 +235,45 @@ is_garbage(ItemPointer tid, void *argument)
 	return row < survey->end;
 }
 
-/* Skipping this is safe: the entries stay dead, and a later vacuum removes them. */
 static void
-vacuum_index(Relation index, Survey *survey, BufferAccessStrategy strategy)
+vacuum_index(Relation index, Survey *survey, bool delete, BufferAccessStrategy strategy)
 {
 	IndexVacuumInfo info = {.index = index,
 							.message_level = DEBUG2,
 							.num_heap_tuples = (double) (survey->live + survey->recently_dead),
 							.strategy = strategy};
 	IndexBulkDeleteResult *result =
-		survey->has_new_garbage ? index_bulk_delete(&info, NULL, is_garbage, survey) : NULL;
+		delete ? index_bulk_delete(&info, NULL, is_garbage, survey) : NULL;
 
 	result = index_vacuum_cleanup(&info, result);
 	if (result != NULL && !result->estimated_count)
 		vac_update_relstats(index, result->num_pages, result->num_index_tuples, 0 SINCE_18(0),
 							false, InvalidTransactionId, InvalidMultiXactId, NULL, NULL, false);
+}
+
+/*
+ * Entries that stay are harmless, so autovacuum does not read whole indexes for a few. Returns how
+ * many dead rows the statistics are to count, which is how the next vacuum learns of those.
+ */
+static int64
+vacuum_indexes(Relation relation, Survey *survey, VacOptValue wish, BufferAccessStrategy strategy)
+{
+	const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(relation));
+	int64 counted = counts == NULL ? 0 : counts->n_dead_tuples - survey->recently_dead;
+	int64 garbage = Max(counted, survey->removable);
+	bool is_little = wish == VACOPTVALUE_AUTO && MyBackendType == B_AUTOVAC_WORKER &&
+					 garbage < survey->live / INDEX_GARBAGE_SHARE;
+	bool delete = (garbage > 0 || survey->has_aborted_group) && !is_little;
+	Relation *indexes;
+	int count;
+
+	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
+	vac_open_indexes(relation, RowExclusiveLock, &count, &indexes);
+	for (int i = 0; i < count && wish != VACOPTVALUE_DISABLED; i++)
+		vacuum_index(indexes[i], survey, delete, strategy);
+	vac_close_indexes(count, indexes, NoLock);
+	return survey->recently_dead +
+		   (count > 0 && (is_little || wish == VACOPTVALUE_DISABLED) ? garbage : 0);
 }
 
 static void
@@ -312,35 +340,29 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	Vacuum vacuum = {.relation = relation, .horizon = GetOldestNonRemovableTransactionId(relation)};
 	MultiXactId oldest_multixact = GetOldestMultiXactId();
 	bool hurry = is_near_wraparound(relation);
-	Relation *indexes;
-	int index_count;
+	int64 dead = 0;
 	TableState state;
 	Survey survey = {0};
 	ONLY_IN_18(TimestampTz started_at = GetCurrentTimestamp());
 
 	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(relation));
-	vac_open_indexes(relation, RowExclusiveLock, &index_count, &indexes);
 	if (table_state_read(relation, &state))
 	{
 		survey_table(&vacuum, &survey);
 
 		/* Before the indexes too, whose own records raise no conflict. */
 		vacuum_warn_standbys(&vacuum, survey.newest);
-		pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
-		if (!hurry && parameters->index_cleanup != VACOPTVALUE_DISABLED)
-			for (int i = 0; i < index_count; i++)
-				vacuum_index(indexes[i], &survey, strategy);
+		dead = vacuum_indexes(relation, &survey,
+							  hurry ? VACOPTVALUE_DISABLED : parameters->index_cleanup, strategy);
 		clean_table(&vacuum, !hurry && parameters->truncate != VACOPTVALUE_DISABLED);
 		pfree(survey.runs);
 	}
-	vac_close_indexes(index_count, indexes, NoLock);
 
 	/* No transaction before the horizon is named any more, and a multixact never is. */
 	vac_update_relstats(relation, RelationGetNumberOfBlocks(relation), (double) survey.live,
-						0 SINCE_18(0), index_count > 0, vacuum.horizon, oldest_multixact, NULL,
-						NULL, false);
-	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live,
-						 survey.recently_dead SINCE_18(started_at));
+						0 SINCE_18(0), RelationGetIndexList(relation) != NIL, vacuum.horizon,
+						oldest_multixact, NULL, NULL, false);
+	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live, dead SINCE_18(started_at));
 	pgstat_progress_end_command();
 	ereport(parameters->options & VACOPT_VERBOSE ? INFO : DEBUG2,
 			errmsg("vacuumed laser table \"%s\"", RelationGetRelationName(relation)),

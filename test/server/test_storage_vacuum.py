@@ -1,5 +1,8 @@
 """Vacuum seals, merges, reclaims and freezes, and nobody's snapshot notices."""
 
+from harness.cluster import wait_until
+from harness.session import Session
+
 SUMMARY = "SELECT count(*), sum(id), sum(hashtext(v)) FROM t"
 
 
@@ -150,3 +153,25 @@ def test_estimates_follow_writes_without_analyze(db):
     db.execute("DELETE FROM t WHERE v IS NULL")
     db.execute("VACUUM t")
     assert "rows=50000 " in db.explain("SELECT * FROM t", "COSTS")
+
+
+def test_a_later_vacuum_removes_the_index_entries_that_one_left(db):
+    load(db, 5000)
+    db.execute("CREATE INDEX by_id ON t (id); DELETE FROM t WHERE id > 100")
+    db.execute("SELECT pg_stat_force_next_flush()")
+    entries = "SELECT reltuples FROM pg_class WHERE relname = 'by_id'"
+    db.execute("VACUUM (INDEX_CLEANUP off) t")
+    assert db.value(entries) == 5000
+    db.execute("VACUUM t")
+    assert db.value(entries) == 100
+
+
+def test_autovacuum_seals_a_trickle_into_a_large_table(new_cluster):
+    server = new_cluster(autovacuum="on", autovacuum_naptime=1)
+    with Session.open(server.conninfo()) as db:
+        db.execute("CREATE TABLE t USING laser AS SELECT generate_series(1, 300000) AS id")
+        db.execute("SELECT pg_stat_force_next_flush()")
+        db.execute("VACUUM ANALYZE t")
+        for _ in range(25):
+            db.execute("INSERT INTO t SELECT generate_series(1, 200)")
+        wait_until(lambda: len(groups(db)) < 15, "autovacuum")

@@ -47,6 +47,7 @@ def test_random_writes_rollbacks_and_vacuums_leave_the_same_rows(db, seed):
         upkeep = rng.choice(["VACUUM"] * 6 + ["VACUUM FULL", "REINDEX TABLE"] + ["ANALYZE"] * 6)
         db.execute(f"{upkeep} t")
         same(db, "SELECT count(*), sum(hashtext(t::text)) FROM t")
+        db.same("SELECT count(*), sum(k), max(v), sum(n), count(n) FROM t WHERE k > 100")
         by_index = "SELECT count(*), sum(hashtext(t::text)) FROM t WHERE k < 2000"
         same(db, by_index, enable_seqscan="off", enable_bitmapscan=turn % 2)
     assert db.rows("SELECT * FROM laser.verify('t')") == []
