@@ -8,7 +8,7 @@
 #include "exec/funnel.h"
 #include "exec/limit.h"
 #include "exec/spool.h"
-#include "plan/build.h"
+#include "plan/build_window.h"
 
 Shape
 shape_of(const Builder *builder, const List *columns)
@@ -240,6 +240,8 @@ build_rel(Builder *builder, Rel *rel, Demand demand)
 			return build_join(builder, rel, demand);
 		case REL_AGGREGATE:
 			return build_aggregate(builder, rel);
+		case REL_WINDOW:
+			return build_window(builder, rel, demand);
 		case REL_SORT:
 			return sort_create(base_of(builder, rel), build_rel(builder, rel_input(rel), ALL_ROWS),
 							   compile_order(builder, rel), Max(demand.bound, 1),

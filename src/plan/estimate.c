@@ -380,6 +380,7 @@ estimate_rel(Builder *builder, Rel *rel)
 			rel->rows = limited_rows(rel);
 			break;
 		case REL_JOIN:
+		case REL_WINDOW:
 		case REL_SORT:
 			break;
 	}

@@ -157,7 +157,7 @@ static bool
 reads_whole_input(const Rel *rel)
 {
 	return rel->kind == REL_JOIN || rel->kind == REL_AGGREGATE || rel->kind == REL_SORT ||
-		   rel->kind == REL_SHARED;
+		   rel->kind == REL_SHARED || rel->kind == REL_WINDOW;
 }
 
 /* What laser computes in full under a limit, where the stock plan may not; or NULL. */
@@ -175,7 +175,7 @@ excess_under_limit(const Plan *plan, const Rel *rel)
 	return rel_contains(rel, reads_whole_input) ? rel : NULL;
 }
 
-static bool
+bool
 has_subquery(Node *node, void *context)
 {
 	return node != NULL &&
@@ -222,8 +222,6 @@ node_name(const Plan *plan)
 		case T_RecursiveUnion:
 		case T_WorkTableScan:
 			return "a recursive query";
-		case T_WindowAgg:
-			return "window functions";
 		case T_ProjectSet:
 		case T_FunctionScan:
 		case T_TableFuncScan:
@@ -270,6 +268,8 @@ lift_node(Lifter *lifter, Plan *plan)
 			return lift_join(lifter, (Join *) plan);
 		case T_Agg:
 			return lift_agg(lifter, (Agg *) plan);
+		case T_WindowAgg:
+			return lift_window(lifter, (WindowAgg *) plan);
 		case T_Group:
 			return lift_group(lifter, (Group *) plan);
 		case T_Unique:

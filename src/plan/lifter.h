@@ -71,6 +71,9 @@ void note_overreach(Lifter *lifter, const Rel *rel);
 bool plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan);
 bool rel_is_stock(const Rel *rel);
 
+/* An expression walker: whether it reads a subquery or a parameter of an outer query. */
+bool has_subquery(Node *node, void *context);
+
 /* Takes and gives an expression or a List of them. */
 void *translate(Scope *scope, const void *expression);
 
@@ -120,6 +123,7 @@ Lifted lift_result(Lifter *lifter, Result *result);
 Lifted lift_append(Lifter *lifter, Plan *plan, List *children);
 Lifted lift_join(Lifter *lifter, Join *join);
 Lifted lift_agg(Lifter *lifter, Agg *agg);
+Lifted lift_window(Lifter *lifter, WindowAgg *node);
 Lifted lift_group(Lifter *lifter, Group *group);
 Lifted lift_unique(Lifter *lifter, Unique *unique);
 Lifted lift_set_operation(Lifter *lifter, SetOp *set);

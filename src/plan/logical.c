@@ -146,6 +146,9 @@ any_expression(const void *node, bool (*test)(Expr *))
 	if (IsA(node, Aggref))
 		return any_expression(((const Aggref *) node)->args, test) ||
 			   any_expression(((const Aggref *) node)->aggfilter, test);
+	if (IsA(node, WindowFunc))
+		return any_expression(((const WindowFunc *) node)->args, test) ||
+			   any_expression(((const WindowFunc *) node)->aggfilter, test);
 	if (!IsA(node, List))
 		return !IsA(node, Var) && !IsA(node, Const) && test((Expr *) node);
 	foreach (cell, (const List *) node)
@@ -200,7 +203,7 @@ rel_can_fail(const Rel *rel)
 		foreach (cell, rel->expressions)
 			if (aggregate_can_fail(lfirst(cell)))
 				return true;
-	return any_own_expression(rel, can_fail);
+	return rel->kind == REL_WINDOW || any_own_expression(rel, can_fail);
 }
 
 bool

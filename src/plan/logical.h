@@ -23,6 +23,8 @@ typedef enum RelKind
 	REL_PROJECT,   /* adds columns; with several lists in `expressions`, a row for each */
 	REL_JOIN,      /* semi, anti and mark joins pass on the first input's columns only */
 	REL_AGGREGATE, /* an input column that is no key has the value of the group's first row */
+	REL_WINDOW, /* adds a column for each WindowFunc; `stock` is its WindowAgg, `keys` all its keys
+				 */
 	REL_SORT,
 	REL_LIMIT,
 	REL_APPEND /* has only its own columns */

@@ -94,7 +94,7 @@ evaluated_expressions(Rel *rel)
 	List *expressions = NIL;
 	ListCell *row;
 
-	if (rel->kind == REL_AGGREGATE)
+	if (rel->kind == REL_AGGREGATE || rel->kind == REL_WINDOW)
 		return needed_values(rel, rel->expressions);
 	if (rel->kind != REL_PROJECT)
 		return rel->expressions;

@@ -51,6 +51,8 @@ unnest_obstacle(const Rel *rel, const Bitmapset *outer)
 		return NULL;
 	if (rel->kind == REL_LIMIT && !takes_first_row(rel))
 		return "it has OFFSET, or a LIMIT other than 1";
+	if (rel->kind == REL_WINDOW)
+		return "it has a window function";
 	if (rel->kind == REL_JOIN && rel->join == FULL_JOIN)
 		return "it has a full join";
 	if (rel->kind == REL_AGGREGATE && rel->keys == NIL)

@@ -11,15 +11,19 @@
 #include "utils/memutils.h"
 
 #include "bridge/datum.h"
+#include "exec/funnel.h"
+#include "exec/window.h"
 #include "plan/aggregate_catalog.h"
 #include "plan/compile_aggregation.h"
-#include "plan/compile_window.h"
+#include "plan/build_window.h"
+#include "plan/prune.h"
 
 typedef struct WindowBuilder
 {
-	Compiler *compiler;
+	Builder *builder;
+	Rel *window;
+	const WindowAgg *node;
 	List *inputs;
-	List **backend_calls;
 } WindowBuilder;
 
 /* The in_range function of a btree family, as one bound calls it. */
@@ -121,61 +125,41 @@ function_objection(const WindowFunc *function, int options)
 	return NULL;
 }
 
-static void
-describe_key(const WindowAgg *node, int index, Oid *equality, Oid *collation)
-{
-	int order = index - node->partNumCols;
-
-	*equality = order < 0 ? node->partOperators[index] : node->ordOperators[order];
-	*collation = order < 0 ? node->partCollations[index] : node->ordCollations[order];
-}
-
 const char *
-window_objection(const WindowCalls *calls)
+window_objection(const WindowAgg *node, const List *functions)
 {
-	ListCell *cell;
+	const char *objection = NULL;
 
-	foreach (cell, calls->keys)
-	{
-		Oid equality;
-		Oid collation;
-
-		describe_key(calls->node, foreach_current_index(cell), &equality, &collation);
-		if (!equality_has_key_class(equality, exprType(lfirst(cell)), collation))
-			return "a window key that cannot be hashed";
-	}
-	if (contain_var_clause((Node *) calls->offsets))
-		return "a frame offset from an outer query";
-	foreach (cell, calls->functions)
-	{
-		const char *objection = function_objection(lfirst(cell), calls->node->frameOptions);
-
-		if (objection != NULL)
-			return objection;
-	}
-	return NULL;
+	for (int i = 0; objection == NULL && i < list_length(functions); i++)
+		objection = function_objection(list_nth(functions, i), node->frameOptions);
+	return objection;
 }
 
-static const Program *
-finish_program(WindowBuilder *builder, ProgramBuilder *program)
+static Expr *
+order_value(const WindowBuilder *self)
 {
-	const Program *finished = program_end(program);
-
-	*builder->backend_calls = list_concat(*builder->backend_calls, program_backend_calls(finished));
-	return finished;
+	return plan_var(self->builder->plan, ((Key *) llast(self->window->keys))->column);
 }
 
-/* NULL if the list has no such expression. */
+/* NULL if there is no expression. */
 static const Program *
-compile_argument(WindowBuilder *builder, List *expressions, int index)
+compile_value(WindowBuilder *self, void *expression)
 {
-	if (index >= list_length(expressions) || list_nth(expressions, index) == NULL)
+	if (expression == NULL)
 		return NULL;
 
-	ProgramBuilder *program = program_begin(builder->compiler, builder->inputs);
+	ProgramBuilder *program = program_begin(&self->builder->compiler, self->inputs);
 
-	program_add_value(program, list_nth(expressions, index));
-	return finish_program(builder, program);
+	program_add_value(program, expression);
+	return finish_program(self->window, program);
+}
+
+static const Program *
+compile_argument(WindowBuilder *self, const WindowFunc *function, int index)
+{
+	return index < list_length(function->args)
+			   ? compile_value(self, list_nth(function->args, index))
+			   : NULL;
 }
 
 static bool
@@ -195,9 +179,10 @@ is_in_range(const FrameBound *bound, const void *value, const void *base, const 
 }
 
 static FrameBound
-compile_bound(WindowBuilder *builder, const WindowCalls *calls, bool is_end)
+compile_bound(WindowBuilder *self, bool is_end)
 {
-	const WindowAgg *node = calls->node;
+	const WindowAgg *node = self->node;
+	Node *offset = is_end ? node->endOffset : node->startOffset;
 
 	/* Each option of the end is the next bit after the start's. */
 	int options = node->frameOptions >> is_end;
@@ -205,7 +190,7 @@ compile_bound(WindowBuilder *builder, const WindowCalls *calls, bool is_end)
 								: options & FRAMEOPTION_START_OFFSET_PRECEDING ? BOUND_PRECEDING
 								: options & FRAMEOPTION_START_OFFSET_FOLLOWING ? BOUND_FOLLOWING
 																			   : BOUND_UNBOUNDED,
-						.offset = compile_argument(builder, calls->offsets, is_end)};
+						.offset = compile_value(self, offset)};
 
 	if (bound.offset == NULL || !(node->frameOptions & FRAMEOPTION_RANGE))
 		return bound;
@@ -214,8 +199,8 @@ compile_bound(WindowBuilder *builder, const WindowCalls *calls, bool is_end)
 
 	*test = (RangeTest){
 		.collation = node->inRangeColl,
-		.value_type = value_type_of(exprType(llast(calls->keys))),
-		.offset_type = value_type_of(exprType(list_nth(calls->offsets, is_end))),
+		.value_type = value_type_of(exprType((Node *) order_value(self))),
+		.offset_type = value_type_of(exprType(offset)),
 		.subtracts = (bound.kind == BOUND_PRECEDING) == node->inRangeAsc,
 		.at_most = is_end == node->inRangeAsc,
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "laser frame", ALLOCSET_SMALL_SIZES)};
@@ -226,15 +211,15 @@ compile_bound(WindowBuilder *builder, const WindowCalls *calls, bool is_end)
 }
 
 static Frame
-compile_frame(WindowBuilder *builder, const WindowCalls *calls)
+compile_frame(WindowBuilder *self)
 {
-	int options = calls->node->frameOptions;
+	int options = self->node->frameOptions;
 
 	return (Frame){.unit = options & FRAMEOPTION_ROWS     ? FRAME_ROWS
 						   : options & FRAMEOPTION_GROUPS ? FRAME_GROUPS
 														  : FRAME_RANGE,
-				   .start = compile_bound(builder, calls, false),
-				   .end = compile_bound(builder, calls, true),
+				   .start = compile_bound(self, false),
+				   .end = compile_bound(self, true),
 				   .exclusion = options & FRAMEOPTION_EXCLUDE_CURRENT_ROW ? EXCLUDE_CURRENT_ROW
 								: options & FRAMEOPTION_EXCLUDE_GROUP     ? EXCLUDE_GROUP
 								: options & FRAMEOPTION_EXCLUDE_TIES      ? EXCLUDE_TIES
@@ -242,38 +227,33 @@ compile_frame(WindowBuilder *builder, const WindowCalls *calls)
 }
 
 static void
-compile_keys(WindowBuilder *builder, const WindowCalls *calls, WindowSpec *spec)
+compile_keys(WindowBuilder *self, WindowSpec *spec)
 {
-	ProgramBuilder *program = program_begin(builder->compiler, builder->inputs);
-	ValueKind *kinds = palloc(sizeof(ValueKind) * (list_length(calls->keys) + 1));
+	ProgramBuilder *program = program_begin(&self->builder->compiler, self->inputs);
+	ValueKind *kinds = palloc(sizeof(ValueKind) * (list_length(self->window->keys) + 1));
 	int width = 0;
 
-	for (; width < list_length(calls->keys); width++)
+	for (; width < list_length(self->window->keys); width++)
 	{
-		Expr *key = list_nth(calls->keys, width);
-		Oid equality;
-		Oid collation;
+		const Key *key = list_nth(self->window->keys, width);
+		const KeyClass *key_class = key_class_of(self->builder, key);
 
-		describe_key(calls->node, width, &equality, &collation);
-
-		const KeyClass *key_class = key_class_for(builder->compiler, equality, collation, key, key);
-
-		program_add_key(program, key, key_class, false);
+		program_add_key(program, plan_var(self->builder->plan, key->column), key_class, false);
 		kinds[width] = key_class->kind;
 	}
 	if (spec->frame.start.admits != NULL || spec->frame.end.admits != NULL)
 	{
-		program_add_value(program, llast(calls->keys));
-		kinds[width++] = value_type_of(exprType(llast(calls->keys))).kind;
+		program_add_value(program, order_value(self));
+		kinds[width++] = value_type_of(exprType((Node *) order_value(self))).kind;
 	}
-	spec->keys = finish_program(builder, program);
+	spec->keys = finish_program(self->window, program);
 	spec->key_shape = (Shape){width, kinds};
-	spec->partition_key_count = calls->node->partNumCols;
-	spec->order_key_count = calls->node->ordNumCols;
+	spec->partition_key_count = self->node->partNumCols;
+	spec->order_key_count = self->node->ordNumCols;
 }
 
 static WindowFunction
-compile_function(WindowBuilder *builder, const WindowFunc *function)
+compile_function(WindowBuilder *self, const WindowFunc *function)
 {
 	WindowFunction result = {.kind = kind_of(function),
 							 .result_kind = value_type_of(function->wintype).kind};
@@ -282,16 +262,15 @@ compile_function(WindowBuilder *builder, const WindowFunc *function)
 		return result;
 	InvokeFunctionExecuteHook(function->winfnoid);
 	if (result.kind != WINDOW_NTILE)
-		result.value = compile_argument(builder, function->args, 0);
-	result.number = compile_argument(builder, function->args, result.kind != WINDOW_NTILE);
-	result.fallback = compile_argument(builder, function->args, 2);
+		result.value = compile_argument(self, function, 0);
+	result.number = compile_argument(self, function, result.kind != WINDOW_NTILE);
+	result.fallback = compile_argument(self, function, 2);
 	return result;
 }
 
 /* Those that are serial go apart, or they would make the others start over for each frame. */
 static void
-compile_aggregates(WindowBuilder *builder, List *functions, WindowFunction *results,
-				   WindowSpec *spec)
+compile_aggregates(WindowBuilder *self, List *functions, WindowFunction *results, WindowSpec *spec)
 {
 	WindowAggregation *aggregations = palloc(2 * sizeof(WindowAggregation));
 
@@ -314,32 +293,47 @@ compile_aggregates(WindowBuilder *builder, List *functions, WindowFunction *resu
 			continue;
 
 		const Aggregation *aggregation =
-			compile_aggregation(builder->compiler, builder->inputs, NULL, calls);
+			compile_aggregation(&self->builder->compiler, self->inputs, NULL, calls);
 
 		aggregations[spec->aggregation_count++] =
 			(WindowAggregation){aggregation, aggregation_forget_groups};
-		*builder->backend_calls =
-			list_concat(*builder->backend_calls, aggregation_backend_calls(aggregation));
+		self->window->backend_calls =
+			list_concat(self->window->backend_calls, aggregation_backend_calls(aggregation));
 	}
 	spec->aggregations = aggregations;
 }
 
-const WindowSpec *
-compile_window(Compiler *compiler, List *inputs, const WindowCalls *calls, List **backend_calls)
+static const WindowSpec *
+compile_window(WindowBuilder *self, List *calls)
 {
-	WindowBuilder builder = {compiler, inputs, backend_calls};
 	WindowSpec *spec = palloc0(sizeof(WindowSpec));
-	WindowFunction *functions = palloc(sizeof(WindowFunction) * list_length(calls->functions));
+	WindowFunction *functions = palloc(sizeof(WindowFunction) * list_length(calls));
 
-	spec->frame = compile_frame(&builder, calls);
-	compile_keys(&builder, calls, spec);
+	spec->frame = compile_frame(self);
+	compile_keys(self, spec);
 	spec->functions = functions;
-	spec->function_count = list_length(calls->functions);
+	spec->function_count = list_length(calls);
 	for (int i = 0; i < spec->function_count; i++)
 	{
-		functions[i] = compile_function(&builder, list_nth(calls->functions, i));
+		functions[i] = compile_function(self, list_nth(calls, i));
 		spec->needs_frames |= functions[i].kind >= WINDOW_FIRST_VALUE;
 	}
-	compile_aggregates(&builder, calls->functions, functions, spec);
+	compile_aggregates(self, calls, functions, spec);
 	return spec;
+}
+
+Operator *
+build_window(Builder *builder, Rel *window, Demand demand)
+{
+	Rel *source = rel_input(window);
+	WindowBuilder self = {builder, window, (WindowAgg *) window->stock,
+						  column_list(source->needed)};
+	Operator *input = build_rel(builder, source, (Demand){demand.may_stop, NO_LIMIT});
+	List *available = list_concat_copy(self.inputs, needed_sources(window, window->columns));
+
+	/* A sort has done its work by the time that it delivers. Other inputs gain from more lanes. */
+	return window_create(base_of(builder, window),
+						 source->kind == REL_SORT ? input : funnel_create(input),
+						 compile_window(&self, needed_values(window, window->expressions)),
+						 positions_of(column_list(window->needed), available));
 }
