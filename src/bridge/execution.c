@@ -11,6 +11,9 @@
 #include "exec/scalar.h"
 #include "plan/optimize.h"
 
+/* Tables take bits from both ends of a hash. */
+#define FEW_HASH_BITS UINT64_C(0x8000000000000003)
+
 struct Execution
 {
 	LaserQuery *query;
@@ -40,7 +43,7 @@ start_run(Execution *execution)
 		.threads = query->threads,
 		.batch_rows = setting_batch_rows(),
 		.timed = instrument != NULL && instrument->need_timer,
-		.hash_mask = UINT64_MAX,
+		.hash_mask = setting_colliding_hashes() ? FEW_HASH_BITS : UINT64_MAX,
 	};
 	execution->builder = (Builder){query->plan, {query->node, pool, NIL}, &execution->run, NIL};
 	foreach (cell, query->plan->scalars)

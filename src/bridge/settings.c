@@ -47,3 +47,9 @@ setting_batch_rows(void)
 {
 	return engine_loader->settings->batch_rows;
 }
+
+bool
+setting_colliding_hashes(void)
+{
+	return engine_loader->settings->colliding_hashes;
+}

@@ -26,5 +26,6 @@ int setting_threads(void);         /* 1 to MAX_LANES */
 size_t setting_memory_limit(void); /* in bytes */
 double setting_min_cost(void);
 int setting_batch_rows(void); /* 1 to BATCH_CAPACITY */
+bool setting_colliding_hashes(void);
 
 #endif

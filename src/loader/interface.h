@@ -51,6 +51,7 @@ typedef struct Settings
 	int max_threads;
 	int memory_limit_kb;
 	int batch_rows;
+	bool colliding_hashes;
 	double min_cost;
 } Settings;
 

@@ -76,5 +76,8 @@ define_settings(void)
 	DefineCustomIntVariable("laser.batch_rows", "Sets the number of rows in a batch.", NULL,
 							&settings.batch_rows, BATCH_CAPACITY, 1, BATCH_CAPACITY, PGC_USERSET, 0,
 							NULL, NULL, NULL);
+	DefineCustomBoolVariable("laser.colliding_hashes", "Makes most keys of hash tables collide.",
+							 NULL, &settings.colliding_hashes, false, PGC_USERSET,
+							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("laser");
 }

@@ -6,6 +6,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -352,12 +353,35 @@ expression_calls_backend(Expr *expression)
 	return program_calls_backend(&program);
 }
 
+static bool
+has_uncompilable_node(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, GroupingFunc) ||
+			IsA(node, SubPlan) || (IsA(node, Var) && ((Var *) node)->varattno != 1) ||
+			expression_tree_walker(node, has_uncompilable_node, context));
+}
+
+/* Whether the result is one of the values of the argument. */
+static bool
+picks_a_value(const Aggref *call)
+{
+	return call->aggfnoid == InvalidOid || call->aggfnoid == F_MIN_NUMERIC ||
+		   call->aggfnoid == F_MAX_NUMERIC || call->aggfnoid == F_MIN_BPCHAR ||
+		   call->aggfnoid == F_MAX_BPCHAR;
+}
+
 int32
 expression_typmod(Expr *expression)
 {
+	if (IsA(expression, Aggref) && ((Aggref *) expression)->aggsplit == AGGSPLIT_SIMPLE &&
+		picks_a_value((Aggref *) expression))
+		expression = linitial_node(TargetEntry, ((Aggref *) expression)->args)->expr;
+
 	int32 typmod = exprTypmod((Node *) expression);
 
-	if (typmod >= 0 || IsA(expression, Var) || exprType((Node *) expression) != NUMERICOID)
+	if (typmod >= 0 || IsA(expression, Var) || exprType((Node *) expression) != NUMERICOID ||
+		has_uncompilable_node((Node *) expression, NULL))
 		return typmod;
 
 	int result;

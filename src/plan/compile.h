@@ -85,7 +85,7 @@ bool expression_calls_backend(Expr *expression);
 
 /*
  * exprTypmod(), but for a numeric also what follows from its operations: 1 - x has the scale of x.
- * A column that carries it makes cheaper keys and arithmetic.
+ * A column that carries it makes cheaper keys and arithmetic. This takes any expression.
  */
 int32 expression_typmod(Expr *expression);
 

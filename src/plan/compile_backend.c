@@ -315,12 +315,13 @@ static bool
 catch_as_failure(Failure *failure)
 {
 	const ErrorData *error = CopyErrorData();
+	Failure caught;
 
-	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION || error->detail != NULL ||
-		error->hint != NULL || strlen(error->message) >= sizeof(failure->message))
+	strlcpy(caught.sqlstate, unpack_sql_state(error->sqlerrcode), sizeof(caught.sqlstate));
+	if (!failure_is_about_data(&caught) || error->detail != NULL || error->hint != NULL ||
+		strlcpy(caught.message, error->message, sizeof(caught.message)) >= sizeof(caught.message))
 		return false;
-	strlcpy(failure->sqlstate, unpack_sql_state(error->sqlerrcode), sizeof(failure->sqlstate));
-	strlcpy(failure->message, error->message, sizeof(failure->message));
+	*failure = caught;
 	FlushErrorState();
 	return true;
 }

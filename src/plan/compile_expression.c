@@ -14,7 +14,7 @@
 #include "plan/compile_steps.h"
 
 /* A Var with this varattno stands for the register that its varno gives. */
-#define REGISTER_ATTNO 2
+#define REGISTER_ATTNO PG_INT16_MAX
 
 bool
 is_engine_leaf(const Node *node)

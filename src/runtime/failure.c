@@ -74,5 +74,7 @@ run_unguarded(Action action, void *argument)
 bool
 failure_is_about_data(const Failure *failure)
 {
-	return strncmp(failure->sqlstate, "21", 2) == 0 || strncmp(failure->sqlstate, "22", 2) == 0;
+	/* The last is PostgreSQL's code for casting NaN or an infinity to an integer. */
+	return strncmp(failure->sqlstate, "21", 2) == 0 || strncmp(failure->sqlstate, "22", 2) == 0 ||
+		   strcmp(failure->sqlstate, "0A000") == 0;
 }

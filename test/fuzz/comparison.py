@@ -11,12 +11,12 @@ from fuzz.expressions import settled
 from fuzz.queries import Relation
 from fuzz.schema import Column
 from harness.cluster import Cluster
-from harness.session import SCHEMAS, Session, TextRow
+from harness.session import SCHEMAS, Session, TextRow, as_text
 
 CRASH = "crash"
 TIMEOUT = "57014"
-DECLINED = "0A000"
-DATA_ERRORS = ("21", "22")
+DECLINED = "laser cannot run all of this query: "
+DATA_ERRORS = ("21", "22", "0A000")
 STOCK = {"laser.mode": "off", "statement_timeout": "500ms", "jit": "off"}
 PLANNER_SWITCHES = ["hashjoin", "mergejoin", "nestloop", "hashagg", "sort", "seqscan", "material"]
 
@@ -27,6 +27,15 @@ class Case:
     method: str
     zone: str
     settings: dict[str, str]
+    uses_cursor: bool
+
+    def statements(self) -> str:
+        if "$1" in self.query.sql or "$2" in self.query.sql:
+            return f"""DEALLOCATE ALL; SET plan_cache_mode = force_generic_plan;
+                PREPARE q (int, text) AS {self.query.sql}; EXECUTE q (2, 'ab')"""
+        if self.uses_cursor:
+            return f"DECLARE c NO SCROLL CURSOR FOR {self.query.sql}; FETCH 2 c; FETCH ALL c"
+        return self.query.sql
 
 
 def random_case(parent: Choices, query: Relation) -> Case:
@@ -36,6 +45,7 @@ def random_case(parent: Choices, query: Relation) -> Case:
         "laser.threads": choices.pick(["1", "2", "4"]),
         "laser.jit": choices.weighted((4, "off"), (1, "always")),
         "laser.simd": choices.pick(["auto", "avx2", "baseline"]),
+        "laser.colliding_hashes": choices.weighted((5, "off"), (1, "on")),
         "laser.memory_limit": choices.weighted((9, "1GB"), (1, "16MB")),
     }
     for switch in PLANNER_SWITCHES:
@@ -48,7 +58,9 @@ def random_case(parent: Choices, query: Relation) -> Case:
         columns = ", ".join(settled(column) for column in query.columns)
         query = Relation(f"SELECT {columns} FROM ({query.sql}) s", query.columns, query.rows)
     method = choices.weighted((6, "laser"), (1, "heap"))
-    return Case(query, method, choices.pick(["UTC", "America/New_York"]), varied)
+    return Case(
+        query, method, choices.pick(["UTC", "America/New_York"]), varied, choices.chance(0.1)
+    )
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,9 @@ class Outcome:
     rows: list[TextRow]
     sqlstate: str | None = None
     message: str = ""
+
+    def is_about_data(self) -> bool:
+        return (self.sqlstate or "").startswith(DATA_ERRORS) and "JOIN" not in self.message
 
 
 @dataclass(frozen=True)
@@ -111,7 +126,11 @@ class Judge:
     def run(self, case: Case, method: str, settings: dict[str, str]) -> Outcome:
         try:
             self.session.execute(setting_statements(case, method, settings))
-            return Outcome(self.session.text_rows(case.query.sql))
+            cursor = self.session.execute(case.statements())
+            rows = as_text(cursor)
+            while cursor.nextset():
+                rows += as_text(cursor)
+            return Outcome(rows)
         except psycopg.Error as error:
             if not self.session.broken:
                 return Outcome([], error.sqlstate, str(error.diag.message_primary))
@@ -125,13 +144,16 @@ class Judge:
 
     def judge(self, case: Case) -> Verdict:
         expected = self.run(case, "heap", STOCK)
-        if expected.sqlstate is not None and not expected.sqlstate.startswith(DATA_ERRORS):
+        if expected.sqlstate is not None and not expected.is_about_data():
             return Verdict("skipped", detail=expected.message)
         settings = case.settings | {"statement_timeout": "10s"}
         actual = self.run(case, case.method, settings | {"laser.mode": "require"})
         agreed = Verdict("in laser")
-        if actual.sqlstate == DECLINED:
-            agreed = Verdict("partly on the stock executor", detail=actual.message)
+        # Under "require" laser keeps a plan in which PostgreSQL's functions may see more rows.
+        if actual.message.startswith(DECLINED) or (
+            actual.is_about_data() and not expected.sqlstate
+        ):
+            agreed = Verdict("partly on stock", detail=actual.message.removeprefix(DECLINED))
             actual = self.run(case, case.method, settings | {"laser.mode": "always"})
         if actual.sqlstate is None:
             # The stock plan may fail on a row that the answer does not need.
@@ -142,8 +164,8 @@ class Judge:
         stock = (
             expected if expected.sqlstate else self.run(case, case.method, case.settings | STOCK)
         )
-        if stock.sqlstate == TIMEOUT or (
-            stock.sqlstate and actual.sqlstate.startswith(DATA_ERRORS)
+        if stock.sqlstate in (TIMEOUT, actual.sqlstate) or (
+            stock.is_about_data() and actual.is_about_data()
         ):
             return agreed
         return Verdict(f"error {actual.sqlstate}", True, actual.message)

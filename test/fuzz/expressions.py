@@ -9,6 +9,8 @@ from fuzz.choices import Choices
 from fuzz.schema import TYPES, Column
 from harness.edge_values import EDGE_VALUES, literal
 
+PARAMETERS = {"int": "$1", "text": "$2"}
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -35,6 +37,8 @@ def some_type(choices: Choices, scope: Scope) -> str:
 
 def constant(choices: Choices, name: str) -> str:
     kind = TYPES[name]
+    if name in PARAMETERS and choices.chance(0.03):
+        return PARAMETERS[name]
     pool = EDGE_VALUES.get(kind.sql, kind.usual) if choices.chance(0.03) else kind.usual
     value = None if choices.chance(0.03) else choices.pick(pool)
     is_bare = name == "int" and value is not None and value.isdigit()
@@ -64,7 +68,7 @@ def expression(parent: Choices, scope: Scope, name: str, constancy: float = 0.1)
             return constant(choices, name)
         return settled(choices.pick(columns))
     inner = replace(scope, depth=scope.depth - 1)
-    if choices.chance(0.15) and scope.subquery:
+    if choices.chance(0.22) and scope.subquery:
         return scope.subquery(choices, inner, name)
     shapes = choices.weighted((8, templates.SCALARS[name]), (1, templates.ANY_TYPE))
     return f"({fill(choices, inner, choices.pick(shapes), name)})"
@@ -86,7 +90,7 @@ def aggregate(
     shapes = templates.AGGREGATES.get(name)
     if (choices.chance(0.2) or not shapes) and name in templates.GROUP_AGGREGATES and not in_window:
         shapes = templates.GROUP_AGGREGATES[name]
-    inner = replace(scope, depth=1, subquery=None)
+    inner = replace(scope, depth=1)
     template = choices.pick(shapes or [])
     call = fill(choices, inner, template, name)
     if choices.chance(0.12):

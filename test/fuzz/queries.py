@@ -77,6 +77,11 @@ class QueryMaker:
             if choices.chance(0.2):
                 query = self.query(choices, correlated, [name])
                 query = replace(query, sql=f"SELECT o0 FROM ({query.sql}) s ORDER BY 1 LIMIT 1")
+            elif choices.chance(0.1):
+                query = self.query(choices, correlated, [name])
+            elif name == "array" and choices.chance(0.7):
+                items = self.query(choices, correlated, ["int"])
+                return f"ARRAY(SELECT o0::int FROM ({items.sql}) s ORDER BY 1)"
             return settled(Column(f"({query.sql})", name, is_chosen=True))
         if form <= 2:
             return f"({'NOT ' * (form == 2)}EXISTS ({self.query(choices, correlated).sql}))"
@@ -88,11 +93,22 @@ class QueryMaker:
 
     def source(self, parent: Choices, context: Context, left: Relation | None = None) -> Relation:
         choices = parent.part("source")
-        form = choices.weighted((20, "table"), (5, "query"), (1, "lateral"), (1, "function"))
+        form = choices.weighted(
+            (20, "table"), (5, "query"), (2, "lateral"), (1, "function"), (1, "values")
+        )
         inner = replace(context, depth=context.depth - 1)
         if form == "function":
             function = choices.pick(["generate_series(1, 4)", "unnest('{2,NULL,7,7}'::int[])"])
             return self.derived(select([Column("v", "int")], f"FROM {function} v", 4))
+        if form == "values":
+            scope = Scope(context.outer, depth=1)
+            name = some_type(choices, scope)
+            rows = [
+                f"({expression(part, scope, 'int')}, {expression(part, scope, name)})"
+                for part in choices.parts("row", 2, 3)
+            ]
+            columns = [Column("column1", "int"), Column("column2", name)]
+            return self.named(f"(VALUES {', '.join(rows)})", columns, len(rows))
         if form == "lateral" and left and context.depth > 0:
             inner = replace(inner, outer=left.columns, budget=context.budget // left.rows)
             return self.derived(self.query(choices, inner), "LATERAL ")
@@ -167,13 +183,21 @@ class QueryMaker:
 
     def grouping(self, choices: Choices, context: Context) -> Relation:
         source = self.rows(choices, context)
-        scope = Scope(source.columns, depth=1)
+        scope = replace(self.scope(replace(context, outer=[]), source), depth=1)
         keys = chosen([any_expression(part, scope) for part in choices.parts("key", 0, 3)])
         calls = [aggregate(part, scope, None) for part in choices.parts("call", 1, 3)]
-        form = choices.weighted((16, "{}"), (2, "ROLLUP ({})"), (1, "CUBE ({})"))
+        # A subquery may read the keys that are plain columns, and nothing else of a group.
+        plain = [key for key in keys if key.sql.replace(".", "").isalnum()]
+        above = self.scope(context, Relation("", plain, source.rows))
+        if choices.chance(0.2):
+            calls.append(any_expression(choices, above))
+        form = choices.weighted(
+            (16, "{}"), (2, "ROLLUP ({})"), (1, "CUBE ({})"), (1, "GROUPING SETS ({0}, ({0}), ())")
+        )
         rest = source.sql + (f" GROUP BY {form.format(listed(keys))}" if keys else "")
         if choices.chance(0.2):
-            rest += f" HAVING {expression(choices, Scope(calls, depth=1), 'bool')}"
+            tested = choices.pick([Scope(calls, depth=1), above])
+            rest += f" HAVING {expression(choices, tested, 'bool')}"
         if keys and form != "{}" and choices.chance(0.5):
             calls.append(Column(f"grouping({listed(keys)})", "int"))
         return select(keys + calls, rest, max(source.rows // 2, 1) if keys else 1)
@@ -219,7 +243,7 @@ class QueryMaker:
         inner = self.query(choices, replace(context, budget=min(context.budget, 200)))
         table = Table(self.alias(), inner.columns, inner.rows)
         body = self.query(choices, replace(context, shared=[*context.shared, table]))
-        hint = choices.pick(["", "MATERIALIZED "])
+        hint = choices.pick(["", "MATERIALIZED ", "NOT MATERIALIZED "])
         sql = f"WITH {table.name} AS {hint}({inner.sql}) SELECT * FROM ({body.sql}) s"
         return Relation(sql, body.columns, body.rows)
 

@@ -82,7 +82,9 @@ def report(name: str, script: list[str], case: Case, verdict: Verdict) -> str:
     statements = ["CREATE EXTENSION IF NOT EXISTS laser; LOAD 'laser'", CREATE_TYPES]
     statements += twin_statements(script)
     for method, settings in (("heap", STOCK), (case.method, engine)):
-        statements.append(f"{setting_statements(case, method, settings)}\n{case.query.sql}")
+        statements.append(
+            f"{setting_statements(case, method, settings)}\nBEGIN; {case.statements()}; END"
+        )
     FAILURES.mkdir(parents=True, exist_ok=True)
     path = FAILURES / f"{name}.sql"
     path.write_text("".join(f"{statement};\n" for statement in statements))

@@ -20,7 +20,8 @@ SCALARS = {
         """{int} + {int}; {int} - {int}; {int} * {int}; {int} / 3; {int} % 4; -{int}; abs({int});
         {int} / nullif({int}, 0); {int} / {int}; length({text}); strpos({text}, 'a'); {bool}::int;
         greatest({int}, {int}); least({int}, {int}, 3); {date} - {date}; {num}::int; {int} & 5;
-        cardinality({array}); {int}::smallint + 0"""
+        100 / {int}; 7 % ({int} - 1); {text}::int; cardinality({array});
+        {int}::smallint + 0"""
     ),
     "big": shapes("{big} + {int}; {big} * {int}; {int}::bigint; {big} % 7; {big} - {big}"),
     "num": shapes(
@@ -51,6 +52,7 @@ SCALARS = {
         {int} = ANY ({array}::int[]);
         {text} LIKE 'a%'; {text} NOT LIKE '%n%t%'; {char} LIKE '_b%'; {text} ILIKE '%A%';
         {text} ~ '^[a-l]'; {int} < {num}; {int} = {big}; {float} >= {int}; {date} <= {time};
+        10 / {int} > 1; ({int}, {int}) IN ((1, 2), (3, {int}));
         {date} = {instant}; {char} = {text}; ({int}, {text}) < ({int}, {text})"""
     ),
     "date": shapes("{date} + {int} % 400; {time}::date; {instant}::date; least({date}, {date})"),
