@@ -6,6 +6,7 @@
 #include "bridge/datum.h"
 #include "bridge/execution.h"
 #include "bridge/settings.h"
+#include "bridge/spill_device.h"
 #include "bridge/table_source.h"
 #include "exec/funnel.h"
 #include "exec/scalar.h"
@@ -13,6 +14,9 @@
 
 /* Tables take bits from both ends of a hash. */
 #define FEW_HASH_BITS UINT64_C(0x8000000000000003)
+
+/* Each lane has buffers of its own, so a small memory limit allows fewer. */
+#define LANE_MEMORY ((size_t) 12 << 20)
 
 struct Execution
 {
@@ -36,10 +40,13 @@ start_run(Execution *execution)
 	MemoryPool *pool = pool_create_in(execution->context, setting_memory_limit());
 	ListCell *cell;
 
-	query->threads = setting_threads();
+	query->threads =
+		(int) Min((size_t) setting_threads(), setting_memory_limit() / LANE_MEMORY + 1);
 	execution->run = (Run){
 		.pool = pool,
 		.arena = {.pool = pool},
+		.memory_limit = setting_memory_limit(),
+		.device = &temporary_files,
 		.threads = query->threads,
 		.batch_rows = setting_batch_rows(),
 		.timed = instrument != NULL && instrument->need_timer,

@@ -168,6 +168,8 @@ show_details(Explainer *explainer, const Rel *rel)
 
 	if (state->analyze && rel->kind == REL_SCAN)
 		show_scan_counts(explainer, rel);
+	if (state->analyze && rel->stats.spilled_bytes > 0)
+		ExplainPropertyUInteger("Spilled", "kB", rel->stats.spilled_bytes / 1024, state);
 	if (state->analyze && rel->stats.compiled_rows > 0)
 		show_count(explainer, "Rows Through JIT Code", rel->stats.compiled_rows);
 }

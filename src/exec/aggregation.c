@@ -88,6 +88,16 @@ aggregation_start(const Aggregation *aggregation, Arena *arena, double expected_
 }
 
 void
+aggregation_stop(AggregationState *state)
+{
+	if (state->program != NULL)
+		program_stop(state->program);
+	state->program = NULL;
+	arena_release(&state->lane.scratch);
+	arena_release(&state->lane.results);
+}
+
+void
 aggregation_keep_in(AggregationState *state, Arena *kept)
 {
 	state->lane.kept = kept;

@@ -30,6 +30,9 @@ AggregationState *aggregation_start(const Aggregation *aggregation, Arena *arena
 /* From now on, what group states come to point to goes to `kept`, which the caller may reset. */
 void aggregation_keep_in(AggregationState *state, Arena *kept);
 
+/* Gives the pool back what the state took outside its arena. Group states stay valid. */
+void aggregation_stop(AggregationState *state);
+
 /* Where the states of a batch's rows are. */
 typedef struct GroupTargets
 {

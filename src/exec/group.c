@@ -1,26 +1,16 @@
 #include "exec/group.h"
 
-#include "exec/group_table.h"
+#include "exec/grouper.h"
 
 #define GROUPS_PER_PARTITION 8192
-#define MAX_PARTITIONS 256
+#define PARTITION_SLACK ((size_t) 32 << 10) /* what a lane may leave unused in each */
 #define MAX_DIRECT_SIZE (1 << 23)
-#define NO_SLOT UINT16_MAX
 
 typedef struct GroupLane
 {
 	struct Group *group;
-	GroupTable table;
-	AggregationState *aggregation;
-	ProgramState *program;
-	Vector *inputs;
-	VectorBuffer *input_buffers;
-
-	/* While all keys are dictionary codes, each combination of codes is looked up only once. */
-	uint64_t *dictionary_ids;
-	int slot_count;
-	uint16_t slot_of_codes[BATCH_CAPACITY];
-	char *slot_states[BATCH_CAPACITY];
+	Grouper *grouper;
+	Partitioner partitioner;
 } GroupLane;
 
 typedef struct Group
@@ -28,10 +18,18 @@ typedef struct Group
 	Operator op;
 	GroupSpec spec;
 	GroupFormat format;
-	GroupLane *lanes[MAX_LANES];
+	GroupLane lanes[MAX_LANES];
 	int lane_count;
 	bool needs_merge;
+	int partition_count; /* with a spill, maybe more than the tables have */
 	atomic_int next_partition;
+
+	/* Once memory is short, the rest of the input goes to a file and is added at the merge. */
+	atomic_bool is_spilled;
+	SpillFile *file;
+	RowLayout input_layout;
+	ChunkList *spilled;
+	GroupFormat pass_format;
 } Group;
 
 typedef struct GroupCursor
@@ -39,157 +37,56 @@ typedef struct GroupCursor
 	Cursor cursor;
 	AggregationState *aggregation;
 	VectorBuffer *buffers;
+
+	/* The groups of the current partition, or as many of them as fit. */
 	Arena *partition_arena;
-	char **rows; /* of the current partition */
+	char **rows;
 	uint64_t row_count;
 	uint64_t delivered;
+	ChunkList unread; /* the spilled rows of its other groups */
 } GroupCursor;
-
-static void
-states_of(const Group *group, char *const *rows, int count, char **states)
-{
-	int offset = group->format.layout.trailer_offset;
-
-	for (int i = 0; i < count; i++)
-		states[i] = rows[i] + offset;
-}
-
-static AggregationState *
-start_aggregation(Group *group, int lane)
-{
-	const GroupSpec *spec = &group->spec;
-
-	if (spec->aggregation == NULL)
-		return NULL;
-	return aggregation_start(spec->aggregation, &group->op.arenas[lane], spec->expected_rows);
-}
 
 static void *
 open_lane(Operator *owner, Lane *lane)
 {
 	Group *group = (Group *) owner;
-	const GroupSpec *spec = &group->spec;
-	Arena *arena = &owner->arenas[lane->number];
-	GroupLane *self = group->lanes[lane->number] = arena_new(arena, GroupLane, 1);
 
-	self->group = group;
-	self->table = group_table(&group->format, arena);
-	self->aggregation = start_aggregation(group, lane->number);
-	self->program = lane_start_program(lane, spec->program);
-	self->inputs = arena_new(&lane->arena, Vector, spec->program_inputs.count);
-	self->input_buffers = vector_buffers(spec->input->shape, &lane->arena);
-	self->dictionary_ids = arena_new(&lane->arena, uint64_t, spec->program_inputs.count);
-	if (spec->key_count == 0)
-	{
-		char *row = row_store_add(self->table.partitions, &group->format.layout, arena);
-
-		states_of(group, &row, self->slot_count = 1, self->slot_states);
-	}
-	return self;
-}
-
-static void
-find_states(GroupLane *self, int count, char **states)
-{
-	group_table_find(&self->table, program_run(self->program, self->inputs, count), count, states);
-	states_of(self->group, states, count, states);
-}
-
-/* Numbers each row's combination of codes. False if there are none, or too many combinations. */
-static bool
-combine_codes(GroupLane *self, int count, uint16_t *numbers)
-{
-	int input_count = self->group->spec.program_inputs.count;
-	uint64_t combinations = 1;
-	bool same_dictionaries = self->slot_count > 0;
-
-	for (int i = 0; i < input_count; i++)
-	{
-		const Vector *input = &self->inputs[i];
-
-		combinations *= input->dictionary_size + 1;
-		if (input->codes == NULL || combinations > BATCH_CAPACITY)
-			return false;
-	}
-	memset(numbers, 0, count * sizeof(uint16_t));
-	for (int i = 0; i < input_count; i++)
-	{
-		const Vector *input = &self->inputs[i];
-		uint16_t null_code = (uint16_t) input->dictionary_size;
-
-		selection()->append_codes(input->codes, count, null_code + 1, numbers);
-		for (int row = 0; input->nulls != NULL && row < count; row++)
-			numbers[row] += input->nulls[row] * (null_code - input->codes[row]);
-		same_dictionaries &= self->dictionary_ids[i] == input->dictionary_id;
-		self->dictionary_ids[i] = input->dictionary_id;
-	}
-	if (!same_dictionaries)
-	{
-		memset(self->slot_of_codes, 0xFF, combinations * sizeof(uint16_t));
-		self->slot_count = 0;
-	}
-	return true;
-}
-
-/* Replaces each combination of codes by its slot, and finds the groups of the new ones. */
-static void
-assign_slots(GroupLane *self, int count, uint16_t *numbers)
-{
-	Positions positions = self->group->spec.program_inputs;
-	uint16_t *slot_of_codes = self->slot_of_codes;
-	uint16_t firsts[BATCH_CAPACITY];
-	int new_count = 0;
-
-	for (int row = 0; row < count; row++)
-	{
-		if (__builtin_expect(slot_of_codes[numbers[row]] == NO_SLOT, false))
-		{
-			slot_of_codes[numbers[row]] = (uint16_t) (self->slot_count + new_count);
-			firsts[new_count++] = (uint16_t) row;
-		}
-		numbers[row] = slot_of_codes[numbers[row]];
-	}
-	if (new_count == 0)
-		return;
-	for (int i = 0; i < positions.count; i++)
-		self->inputs[i] = vector_gather(&self->inputs[i], firsts, new_count,
-										&self->input_buffers[positions.at[i]]);
-	find_states(self, new_count, &self->slot_states[self->slot_count]);
-	self->slot_count += new_count;
+	group->lanes[lane->number] = (GroupLane){
+		group, grouper_create(&group->spec, &group->format, lane, &owner->arenas[lane->number]),
+		partitioner(group->file, group->spilled, group->partition_count, &group->input_layout)};
+	return &group->lanes[lane->number];
 }
 
 static void
 add_batch(void *state, const Batch *batch)
 {
 	GroupLane *self = state;
-	const GroupSpec *spec = &self->group->spec;
-	uint16_t slots[SELECTION_CAPACITY];
-	char *states[BATCH_CAPACITY];
-	GroupTargets targets = {.states = states};
+	Group *group = self->group;
+	GroupTable *table = &self->grouper->table;
 
-	for (int i = 0; i < spec->program_inputs.count; i++)
-		self->inputs[i] = batch->columns[spec->program_inputs.at[i]];
-	if (spec->key_count == 0)
-		targets = (GroupTargets){self->slot_states, NULL, 1};
-	else if (combine_codes(self, batch->count, slots))
+	if (group->is_spilled)
 	{
-		assign_slots(self, batch->count, slots);
-		targets = (GroupTargets){self->slot_states, slots, self->slot_count};
+		group_table_close(table);
+		grouper_hand_on(self->grouper, batch, &self->partitioner);
+		return;
 	}
-	else
-		find_states(self, batch->count, states);
-	if (self->aggregation != NULL)
-		aggregation_update(self->aggregation, batch->columns, batch->count, &targets);
+	grouper_add(self->grouper, batch);
+	if (table->row_count > 1 && spill_is_due(group->op.run, group->spec.input->lanes,
+											 table->arena->held, group_table_index_size(table)))
+		group->is_spilled = true;
 }
 
 static void
 close_lane(void *state)
 {
 	GroupLane *self = state;
+	AggregationState *aggregation = self->grouper->aggregation;
 
-	group_table_close(&self->table);
-	if (self->aggregation != NULL)
-		self->group->op.stats->compiled_rows += aggregation_compiled_rows(self->aggregation);
+	group_table_close(&self->grouper->table);
+	if (self->partitioner.rows.count > 0)
+		partitioner_flush(&self->partitioner);
+	if (aggregation != NULL)
+		self->group->op.stats->compiled_rows += aggregation_compiled_rows(aggregation);
 }
 
 static void
@@ -198,12 +95,15 @@ group_prepare(Operator *op)
 	Group *group = (Group *) op;
 	uint64_t row_count = 0;
 
+	group->spilled = arena_new(&op->arenas[0], ChunkList, group->partition_count);
 	operator_drain(group->spec.input, (Sink){op, open_lane, add_batch, close_lane});
 	group->lane_count = group->spec.input->lanes;
-	group->needs_merge = group->lane_count > 1 || group->lanes[0]->table.has_duplicates;
+	group->needs_merge = group->lane_count > 1 || group->lanes[0].grouper->table.has_duplicates;
 	for (int i = 0; i < group->lane_count; i++)
-		row_count += group->lanes[i]->table.row_count;
-	if (group->format.partition_count > 1)
+		row_count += group->lanes[i].grouper->table.row_count;
+	if (!group->is_spilled)
+		group->partition_count = group->format.partition_count;
+	if (group->partition_count > 1 && group->format.expected_groups > 0)
 		op->lanes = run_lanes(op->run, row_count / BATCH_CAPACITY);
 }
 
@@ -214,15 +114,17 @@ group_open(Cursor *cursor)
 	Group *group = (Group *) cursor->op;
 	int lane = cursor->lane->number;
 
-	self->aggregation =
-		lane < group->lane_count ? group->lanes[lane]->aggregation : start_aggregation(group, lane);
+	if (lane < group->lane_count)
+		self->aggregation = group->lanes[lane].grouper->aggregation;
+	else if (group->spec.aggregation != NULL)
+		self->aggregation = aggregation_start(group->spec.aggregation, &group->op.arenas[lane], 0);
 	self->buffers = vector_buffers(cursor->op->shape, &cursor->lane->arena);
 	self->partition_arena = lane_new_arena(cursor->lane);
 }
 
-/* Lists the block's rows whose key is new, and adds the others to those. */
+/* Lists the block's rows of the partition whose key is new, and adds the others to those. */
 static void
-merge_block(GroupCursor *self, GroupMerger *merger, const RowBlock *block)
+merge_block(GroupCursor *self, GroupMerger *merger, const RowBlock *block, int partition)
 {
 	Group *group = (Group *) self->cursor.op;
 	char *sources[BATCH_CAPACITY];
@@ -232,6 +134,8 @@ merge_block(GroupCursor *self, GroupMerger *merger, const RowBlock *block)
 
 	for (int i = 0; i < count; i++)
 	{
+		if (partition_of(group_row_hash(sources[i]), group->partition_count) != partition)
+			continue;
 		char *survivor = group->needs_merge ? group_merger_add(merger, sources[i]) : sources[i];
 
 		if (survivor == sources[i])
@@ -244,8 +148,8 @@ merge_block(GroupCursor *self, GroupMerger *merger, const RowBlock *block)
 	}
 	if (merged == 0 || self->aggregation == NULL)
 		return;
-	states_of(group, sources, merged, sources);
-	states_of(group, targets, merged, targets);
+	group_states(&group->format, sources, merged, sources);
+	group_states(&group->format, targets, merged, targets);
 	aggregation_combine(self->aggregation, targets, sources, merged);
 }
 
@@ -253,23 +157,83 @@ static void
 merge_partition(GroupCursor *self, int partition)
 {
 	Group *group = (Group *) self->cursor.op;
+	int stored = partition & (group->format.partition_count - 1);
 	uint64_t total = 0;
 
+	/* Where the tables have fewer partitions than the spill, only some rows of one belong here. */
 	for (int i = 0; i < group->lane_count; i++)
-		total += group->lanes[i]->table.partitions[partition].count;
-	arena_reset(self->partition_arena);
+	{
+		const RowStore *store = &group->lanes[i].grouper->table.partitions[stored];
+
+		total += group->is_spilled
+					 ? group_rows_in(&group->format, store, partition, group->partition_count)
+					 : store->count;
+	}
 	self->rows = arena_alloc(self->partition_arena, total * sizeof(char *));
-	self->row_count = self->delivered = 0;
 
 	GroupMerger merger =
 		group_merger(&group->format, group->needs_merge ? total : 0, self->partition_arena);
 	for (int i = 0; i < group->lane_count; i++)
-		for (const RowBlock *block = group->lanes[i]->table.partitions[partition].first;
-			 block != NULL; block = block->next)
-		{
-			merge_block(self, &merger, block);
-			crew_checkpoint();
-		}
+		for (const RowBlock *block = group->lanes[i].grouper->table.partitions[stored].first;
+			 block != NULL; block = block->next, crew_checkpoint())
+			merge_block(self, &merger, block, partition);
+}
+
+/* Adds the unread rows to the listed groups and to as many new ones as fit, and lists those too. */
+static void
+add_spilled_rows(GroupCursor *self)
+{
+	Group *group = (Group *) self->cursor.op;
+	Arena *arena = self->partition_arena;
+	Lane lane = lane_start(group->op.run, self->cursor.lane->number);
+	Grouper *grouper = grouper_create(&group->spec, &group->pass_format, &lane, arena);
+	ChunkBatches reader = chunk_batches(group->file, &group->input_layout, &lane);
+	Partitioner others = partitioner(group->file, &self->unread, 1, &group->input_layout);
+	const SpillChunk *chunk = self->unread.first;
+	size_t room = arena->held + spill_load_size(group->op.run);
+
+	self->unread = (ChunkList){0};
+	for (uint64_t i = 0; i < self->row_count; i++)
+		group_table_adopt(&grouper->table, self->rows[i]);
+	for (; chunk != NULL; chunk = chunk->next, crew_checkpoint())
+		if (arena->held < room)
+			grouper_add(grouper, chunk_batch(&reader, chunk));
+		else
+			grouper_add_known(grouper, chunk_batch(&reader, chunk), &others);
+	partitioner_flush(&others);
+	group_table_close(&grouper->table);
+	if (grouper->aggregation != NULL)
+		aggregation_stop(grouper->aggregation);
+	lane_end(&lane);
+
+	char **rows = arena_alloc(arena, (self->row_count + grouper->table.row_count) * sizeof(char *));
+
+	self->rows = memcpy(rows, self->rows, self->row_count * sizeof(char *));
+	for (const RowBlock *block = grouper->table.partitions->first; block != NULL;
+		 block = block->next)
+		self->row_count += row_block_rows(block, &group->format.layout, rows + self->row_count);
+}
+
+static bool
+list_more_groups(GroupCursor *self)
+{
+	Group *group = (Group *) self->cursor.op;
+
+	arena_reset(self->partition_arena);
+	self->row_count = self->delivered = 0;
+	if (self->unread.first == NULL)
+	{
+		int partition = group->next_partition++;
+
+		if (partition >= group->partition_count)
+			return false;
+		self->cursor.lane->morsel = partition;
+		self->unread = group->spilled[partition];
+		merge_partition(self, partition);
+	}
+	if (self->unread.first != NULL)
+		add_spilled_rows(self);
+	return true;
 }
 
 static const Batch *
@@ -282,14 +246,8 @@ group_next(Cursor *cursor)
 	const Vector *results = NULL;
 
 	while (self->delivered == self->row_count)
-	{
-		int partition = group->next_partition++;
-
-		if (partition >= group->format.partition_count)
+		if (!list_more_groups(self))
 			return NULL;
-		cursor->lane->morsel = partition;
-		merge_partition(self, partition);
-	}
 	char **rows = self->rows + self->delivered;
 	int count = run_batch_size(cursor->op->run, self->row_count - self->delivered);
 
@@ -300,7 +258,7 @@ group_next(Cursor *cursor)
 
 		if (column >= layout->shape.width && results == NULL)
 		{
-			states_of(group, rows, count, states);
+			group_states(&group->format, rows, count, states);
 			results = aggregation_finish(self->aggregation, states, count);
 		}
 		cursor->batch.columns[i] = column < layout->shape.width
@@ -311,11 +269,22 @@ group_next(Cursor *cursor)
 	return &cursor->batch;
 }
 
+static void
+group_finish(Operator *op)
+{
+	Group *group = (Group *) op;
+
+	for (int i = 0; i < group->lane_count && group->spec.aggregation != NULL; i++)
+		aggregation_stop(group->lanes[i].grouper->aggregation);
+	spill_file_close(group->file);
+}
+
 static const OperatorMethods group_methods = {
 	.prepare = group_prepare,
 	.cursor_size = sizeof(GroupCursor),
 	.open = group_open,
 	.next = group_next,
+	.finish = group_finish,
 };
 
 Operator *
@@ -336,9 +305,21 @@ group_create(OperatorBase base, GroupSpec spec)
 		.expected_groups = serial ? 0 : spec.expected_groups,
 	};
 	while (format->partition_count < MAX_PARTITIONS &&
-		   format->partition_count * GROUPS_PER_PARTITION < format->expected_groups)
+		   format->partition_count * GROUPS_PER_PARTITION < format->expected_groups &&
+		   format->partition_count * PARTITION_SLACK < spill_load_size(base.run))
 		format->partition_count *= 2;
-	if (spec.has_range && span < MAX_DIRECT_SIZE && span < 3 * spec.expected_groups + 65536)
+	group->pass_format = *format;
+	group->pass_format.partition_count = 1;
+	group->pass_format.expected_groups = 0;
+	group->partition_count = spill_partition_count(base.run);
+	if (group->partition_count < format->partition_count)
+		group->partition_count = format->partition_count;
+	group->file = spill_file_create(&group->op);
+	group->input_layout = row_layout(spec.input->shape, GROUP_HEADER_SIZE, 0, &base.run->arena);
+
+	if (spec.has_range && span < MAX_DIRECT_SIZE &&
+		span * sizeof(char *) < (double) spill_load_size(base.run) &&
+		span < 3 * spec.expected_groups + 65536)
 	{
 		format->direct_low = spec.low;
 		format->direct_size = (uint64_t) spec.high - (uint64_t) spec.low + 1;

@@ -1,9 +1,9 @@
 #include "exec/group_table.h"
 
+#include "exec/spill.h"
 #include "kernels/hash.h"
 
 #define POINTER_MASK ((UINT64_C(1) << 48) - 1)
-#define PARTITION_SHIFT 38
 #define FIRST_SLOTS ((uint64_t) 4 * BATCH_CAPACITY)
 #define CACHED_SLOTS ((uint64_t) 1 << 15)
 #define PREFETCH_DISTANCE 16
@@ -13,18 +13,13 @@ typedef struct Search
 {
 	const Vector *columns;
 	char **rows;
+	bool makes_groups;
 	int pending_count;
 	int made_count;
 	uint16_t pending[BATCH_CAPACITY];
 	uint16_t made[BATCH_CAPACITY];
 	char *made_rows[BATCH_CAPACITY];
 } Search;
-
-static uint64_t
-row_hash(const char *row)
-{
-	return *(const uint64_t *) row;
-}
 
 static bool
 slot_may_hold(uintptr_t slot, uint64_t hash)
@@ -62,6 +57,43 @@ group_table_close(GroupTable *table)
 {
 	pool_free(table->arena->pool, table->slots, table->slot_count * sizeof(uintptr_t));
 	pool_free(table->arena->pool, table->direct, table->format->direct_size * sizeof(char *));
+	table->slots = NULL;
+	table->direct = NULL;
+}
+
+size_t
+group_table_index_size(const GroupTable *table)
+{
+	return 2 * table->slot_count * sizeof(uintptr_t);
+}
+
+void
+group_hashes(const GroupFormat *format, const Vector *keys, int count, uint64_t *hashes)
+{
+	hash_keys((Shape){format->key_count, format->layout.shape.kinds}, keys, count,
+			  format->run->hash_mask, hashes);
+}
+
+uint64_t
+group_rows_in(const GroupFormat *format, const RowStore *rows, int partition, int partition_count)
+{
+	uint64_t count = 0;
+
+	for (const RowBlock *block = rows->first; block != NULL; block = block->next, crew_checkpoint())
+		for (size_t i = 0; i < (size_t) block->count; i++)
+			count += partition_of(group_row_hash(block->rows + i * format->layout.size),
+								  partition_count) == partition;
+	return count;
+}
+
+static void
+place_slot(uintptr_t *slots, uint64_t slot_count, uintptr_t slot)
+{
+	uint64_t at = group_row_hash(slot_row(slot));
+
+	while (slots[at & (slot_count - 1)] != 0)
+		at++;
+	slots[at & (slot_count - 1)] = slot;
 }
 
 static void
@@ -69,7 +101,7 @@ grow(GroupTable *table)
 {
 	uint64_t count = table->slot_count == 0 ? FIRST_SLOTS : 2 * table->slot_count;
 
-	if (count < 2 * table->format->expected_groups)
+	if (count < CACHED_SLOTS && count < 2 * table->format->expected_groups)
 		count *= 2;
 	uintptr_t *slots = pool_alloc_zero(table->arena->pool, count * sizeof(uintptr_t));
 
@@ -78,13 +110,8 @@ grow(GroupTable *table)
 		__builtin_prefetch(slot_row(table->slots[(i + 32) & (table->slot_count - 1)]));
 		if (i % CACHED_SLOTS == 0)
 			crew_checkpoint();
-		if (table->slots[i] == 0)
-			continue;
-		uint64_t at = row_hash(slot_row(table->slots[i]));
-
-		while (slots[at & (count - 1)] != 0)
-			at++;
-		slots[at & (count - 1)] = table->slots[i];
+		if (table->slots[i] != 0)
+			place_slot(slots, count, table->slots[i]);
 	}
 	pool_free(table->arena->pool, table->slots, table->slot_count * sizeof(uintptr_t));
 	table->slots = slots;
@@ -112,11 +139,19 @@ make_room(GroupTable *table)
 		grow(table);
 }
 
+void
+group_table_adopt(GroupTable *table, char *row)
+{
+	make_room(table);
+	place_slot(table->slots, table->slot_count, slot_for(row, group_row_hash(row)));
+	table->used++;
+}
+
 ALWAYS_INLINE char *
 make_row(GroupTable *table, Search *search, int row, uint64_t hash)
 {
 	const GroupFormat *format = table->format;
-	RowStore *store = &table->partitions[hash >> PARTITION_SHIFT & (format->partition_count - 1)];
+	RowStore *store = &table->partitions[partition_of(hash, format->partition_count)];
 	char *made = row_store_add(store, &format->layout, table->arena);
 
 	*(uint64_t *) made = hash;
@@ -181,9 +216,9 @@ probe_slots(GroupTable *table, Search *search, const uint64_t *hashes, uint64_t 
 			__builtin_prefetch(&slots[places[search->pending[i + PREFETCH_DISTANCE]] & mask]);
 		while (slots[at] != 0 && !slot_may_hold(slots[at], hashes[row]))
 			at = (at + 1) & mask;
-		if (slots[at] == 0)
+		if (slots[at] == 0 && search->makes_groups)
 			slots[at] = slot_for(make_row(table, search, row, hashes[row]), hashes[row]);
-		else
+		else if (slots[at] != 0)
 		{
 			places[row] = at + 1;
 			search->pending[found_count] = (uint16_t) row;
@@ -205,9 +240,9 @@ find_hashed(GroupTable *table, Search *search, int count)
 	char *found[BATCH_CAPACITY];
 	uint8_t same[BATCH_CAPACITY];
 
-	make_room(table);
-	hash_keys((Shape){format->key_count, format->layout.shape.kinds}, search->columns, count,
-			  format->run->hash_mask, hashes);
+	if (search->makes_groups)
+		make_room(table);
+	group_hashes(format, search->columns, count, hashes);
 	memcpy(places, hashes, count * sizeof(uint64_t));
 	while (search->pending_count > 0)
 	{
@@ -256,6 +291,7 @@ group_table_find(GroupTable *table, const Vector *columns, int count, char **row
 
 	search.columns = columns;
 	search.rows = rows;
+	search.makes_groups = true;
 	search.pending_count = search.made_count = 0;
 	if (table->direct != NULL)
 		find_direct(table, &search, count);
@@ -276,6 +312,15 @@ group_table_find(GroupTable *table, const Vector *columns, int count, char **row
 		current = (uintptr_t) rows[row] | (current & -(uintptr_t) (rows[row] == NULL));
 		rows[row] = (char *) current;
 	}
+}
+
+void
+group_table_look_up(GroupTable *table, const Vector *columns, int count, char **rows)
+{
+	Search search = {.columns = columns, .rows = rows, .pending_count = count};
+
+	memcpy(search.pending, all_rows, count * sizeof(uint16_t));
+	find_hashed(table, &search, count);
 }
 
 GroupMerger
@@ -308,7 +353,7 @@ same_key(const GroupFormat *format, const char *a, const char *b)
 char *
 group_merger_add(GroupMerger *merger, char *row)
 {
-	uint64_t hash = row_hash(row);
+	uint64_t hash = group_row_hash(row);
 
 	for (uint64_t at = hash;; at++)
 	{

@@ -42,6 +42,27 @@ GroupTable group_table(const GroupFormat *format, Arena *arena);
 /* `columns` are those of the layout. */
 void group_table_find(GroupTable *table, const Vector *columns, int count, char **rows);
 
+/* The same, but a row whose group is not there gets NULL. The table has no direct range. */
+void group_table_look_up(GroupTable *table, const Vector *columns, int count, char **rows);
+
+/* Takes over a group of another table, which this one does not have. */
+void group_table_adopt(GroupTable *table, char *row);
+
+/* How much memory the table needs besides its arena, if it is to grow once more. */
+size_t group_table_index_size(const GroupTable *table);
+
+void group_hashes(const GroupFormat *format, const Vector *keys, int count, uint64_t *hashes);
+
+static inline uint64_t
+group_row_hash(const char *row)
+{
+	return *(const uint64_t *) row;
+}
+
+/* How many of the rows fall into one of `partition_count` partitions. */
+uint64_t group_rows_in(const GroupFormat *format, const RowStore *rows, int partition,
+					   int partition_count);
+
 /* Frees all but the rows. */
 void group_table_close(GroupTable *table);
 

@@ -1,12 +1,14 @@
 #include "exec/join.h"
 
 #include "exec/evaluate.h"
+#include "exec/join_spill.h"
 
 typedef struct Join
 {
 	Operator op;
 	JoinSpec spec;
 	JoinTable *table;
+	JoinSpill *spill; /* or NULL */
 	char *null_row;
 	bool reads_build_rows;
 	atomic_int probing; /* lanes */
@@ -26,6 +28,7 @@ typedef enum Match
 
 typedef enum Phase
 {
+	PHASE_LOAD, /* the next part of a spilled table */
 	PHASE_FETCH,
 	PHASE_PAIR,
 	PHASE_TAIL,
@@ -36,6 +39,9 @@ typedef struct JoinCursor
 {
 	Cursor cursor;
 	Join *join;
+	JoinTable *table;
+	JoinPass *pass;
+	uint8_t *earlier_matches; /* of the probe rows, with other parts of the table */
 	Phase phase;
 	ProgramState *key_program;
 	ProgramState *residual;
@@ -105,6 +111,7 @@ open_state(JoinCursor *self, Join *join, Lane *lane)
 	Arena *arena = &lane->arena;
 
 	self->join = join;
+	self->table = join->table;
 	self->key_program = lane_start_program(lane, spec->probe_keys);
 	self->keys = arena_new(arena, Vector, spec->build.key_count);
 	self->key_buffers = vector_buffers(spec->build.shape, arena);
@@ -127,9 +134,12 @@ start_probe(JoinCursor *self, const Batch *probe)
 
 	for (int i = 0; i < join->spec.build.key_count; i++)
 		self->keys[i] = vector_flatten(&keys[i], probe->count, &self->key_buffers[i]);
-	join_table_probe(join->table, self->keys, probe->count, !membership_is_enough(join),
+	join_table_probe(self->table, self->keys, probe->count, !membership_is_enough(join),
 					 &self->candidates);
-	memset(self->matches, MATCH_NONE, probe->count);
+	if (self->earlier_matches != NULL)
+		memcpy(self->matches, self->earlier_matches, probe->count);
+	else
+		memset(self->matches, MATCH_NONE, probe->count);
 	self->probe = probe;
 	self->position = self->kept = 0;
 	self->quota = stops_at_first_match(join->spec.kind) ? 1 : INT32_MAX;
@@ -138,7 +148,7 @@ start_probe(JoinCursor *self, const Batch *probe)
 static void
 walk_chains(JoinCursor *self)
 {
-	const JoinTable *table = self->join->table;
+	const JoinTable *table = self->table;
 	Candidates *candidates = &self->candidates;
 	JoinKind kind = self->join->spec.kind;
 	bool skips_matched = stops_at_first_match(kind);
@@ -205,7 +215,7 @@ keep_pairs(JoinCursor *self, const uint16_t *picks, int count)
 static void
 compare_keys(JoinCursor *self)
 {
-	const JoinTable *table = self->join->table;
+	const JoinTable *table = self->table;
 	uint8_t same[BATCH_CAPACITY];
 	uint16_t picks[BATCH_CAPACITY];
 	int count = 0;
@@ -226,11 +236,11 @@ static Vector
 read_marks(JoinCursor *self, VectorBuffer *buffer)
 {
 	const JoinSpec *spec = &self->join->spec;
-	const JoinTable *table = self->join->table;
+	const JoinTable *table = self->table;
 	int64_t *values = buffer_values(buffer);
 	uint8_t *nulls = buffer_nulls(buffer);
 	bool always_unknown = spec->null_aware_key && table->saw_null_key;
-	bool null_is_unknown = spec->null_aware_key && table->rows.count > 0;
+	bool null_is_unknown = spec->null_aware_key && table->saw_keyed_row;
 
 	for (int row = 0; row < self->probe->count; row++)
 	{
@@ -259,8 +269,8 @@ read_pairs(JoinCursor *self, const JoinColumn *columns, int width, VectorBuffer 
 
 	for (int i = 0; i < width && count > 0; i++)
 		if (columns[i].side == FROM_BUILD)
-			result[i] = rows_read(&self->join->table->layout, columns[i].index, self->pair_rows,
-								  count, &buffers[i]);
+			result[i] = rows_read(&self->table->layout, columns[i].index, self->pair_rows, count,
+								  &buffers[i]);
 		else if (columns[i].side == FROM_MARK)
 			result[i] = read_marks(self, &buffers[i]);
 		else if (self->probe == NULL)
@@ -308,7 +318,7 @@ apply_residual(JoinCursor *self)
 static void
 match_pairs(JoinCursor *self)
 {
-	const JoinTable *table = self->join->table;
+	const JoinTable *table = self->table;
 	JoinKind kind = self->join->spec.kind;
 	Candidates *candidates = &self->candidates;
 	bool chainless = table->dense != NULL && membership_is_enough(self->join);
@@ -344,6 +354,11 @@ list_lone_probes(JoinCursor *self)
 	JoinKind kind = self->join->spec.kind;
 	int count = 0;
 
+	if (self->pass != NULL && join_pass_has_more_parts(self->pass))
+	{
+		memcpy(self->earlier_matches, self->matches, self->probe->count);
+		return;
+	}
 	for (int row = 0; row < self->probe->count; row++)
 	{
 		self->pair_probes[count] = (uint16_t) row;
@@ -357,7 +372,7 @@ list_lone_probes(JoinCursor *self)
 static bool
 list_lone_build_rows(JoinCursor *self)
 {
-	JoinTable *table = self->join->table;
+	JoinTable *table = self->table;
 	RowBlock *block = row_block_claim(&table->unclaimed);
 	bool wanted = self->join->spec.kind == RIGHT_SEMI_JOIN;
 
@@ -375,48 +390,72 @@ list_lone_build_rows(JoinCursor *self)
 	return true;
 }
 
-/* The last lane to finish probing delivers the build rows that nothing matched. */
+/* The last lane to finish probing a table delivers the build rows that nothing matched. */
 static Phase
-phase_after_probing(Join *join)
+phase_after_probing(const JoinCursor *self)
 {
-	bool last = marks_build_rows(join->spec.kind) && --join->probing == 0;
+	Join *join = self->join;
+	bool has_tail = marks_build_rows(join->spec.kind);
 
-	return last && !atomic_exchange(&join->tail_taken, true) ? PHASE_TAIL : PHASE_END;
+	if (self->pass != NULL)
+		return has_tail ? PHASE_TAIL : PHASE_LOAD;
+	return has_tail && --join->probing == 0 && !atomic_exchange(&join->tail_taken, true)
+			   ? PHASE_TAIL
+			   : PHASE_END;
+}
+
+static void
+fetch_probe(JoinCursor *self)
+{
+	const Batch *probe = self->pass != NULL
+							 ? join_pass_next_probe(self->pass, &self->earlier_matches)
+							 : cursor_next(self->cursor.input);
+
+	if (probe == NULL)
+		self->phase = phase_after_probing(self);
+	else if (probe->count > 0)
+	{
+		start_probe(self, probe);
+		self->phase = PHASE_PAIR;
+	}
+}
+
+static void
+pair_probe(JoinCursor *self)
+{
+	JoinKind kind = self->join->spec.kind;
+	bool has_lone_probes = kind == SEMI_JOIN || keeps_unmatched_probes(kind);
+
+	if (self->candidates.count > 0)
+		match_pairs(self);
+	if (stops_at_first_match(kind) || delivers_only_build_rows(kind))
+		self->pair_count = 0;
+	if (self->candidates.count > 0 || (has_lone_probes && self->pair_count > 0))
+		return;
+	if (has_lone_probes)
+		list_lone_probes(self);
+	self->phase = PHASE_FETCH;
 }
 
 static const Batch *
 join_next(Cursor *cursor)
 {
 	JoinCursor *self = (JoinCursor *) cursor;
-	JoinKind kind = self->join->spec.kind;
-	bool has_lone_probes = kind == SEMI_JOIN || keeps_unmatched_probes(kind);
 
+	self->pair_count = 0;
+	if (self->phase == PHASE_LOAD)
+	{
+		self->table = join_pass_next_table(self->pass);
+		self->phase = self->table != NULL ? PHASE_FETCH : PHASE_END;
+	}
 	if (self->phase == PHASE_FETCH)
-	{
-		const Batch *probe = cursor_next(cursor->input);
-
-		if (probe != NULL && probe->count == 0)
-			return probe;
-		if (probe != NULL)
-			start_probe(self, probe);
-		self->phase = probe != NULL ? PHASE_PAIR : phase_after_probing(self->join);
-	}
-	if (self->phase == PHASE_END || (self->phase == PHASE_TAIL && !list_lone_build_rows(self)))
-		return NULL;
+		fetch_probe(self);
 	if (self->phase == PHASE_PAIR)
-	{
-		self->pair_count = 0;
-		if (self->candidates.count > 0)
-			match_pairs(self);
-		if (stops_at_first_match(kind))
-			self->pair_count = 0;
-		if (self->candidates.count == 0 && (self->pair_count == 0 || !has_lone_probes))
-		{
-			if (has_lone_probes)
-				list_lone_probes(self);
-			self->phase = PHASE_FETCH;
-		}
-	}
+		pair_probe(self);
+	if (self->phase == PHASE_TAIL && !list_lone_build_rows(self))
+		self->phase = self->pass != NULL ? PHASE_LOAD : PHASE_END;
+	if (self->phase == PHASE_END)
+		return NULL;
 	read_pairs(self, self->join->spec.columns, cursor->op->shape.width, self->buffers,
 			   cursor->batch.columns);
 	cursor->batch.count = self->pair_count;
@@ -431,8 +470,10 @@ join_open(Cursor *cursor)
 
 	open_state(self, join, cursor->lane);
 	join->probing++;
-	if (cursor->input == NULL)
-		self->phase = PHASE_TAIL;
+	if (join->spill != NULL)
+		self->pass = join_pass_create(join->spill, cursor->lane);
+	else
+		self->phase = cursor->input != NULL ? PHASE_FETCH : PHASE_TAIL;
 }
 
 static void *
@@ -471,14 +512,19 @@ join_prepare(Operator *op)
 	join->build_failed = !attempt(build_table, join, &join->failure);
 	if (join->build_failed && (marks_build_rows(kind) || !failure_is_about_data(&join->failure)))
 		fail_with(&join->failure);
-	bool probes = table->rows.count > 0 || keeps_unmatched_probes(kind) || join->build_failed;
+	bool probes = table->saw_keyed_row || keeps_unmatched_probes(kind) || join->build_failed;
 
 	if (kind == LEFT_JOIN || kind == FULL_JOIN)
 		join->null_row = row_of_nulls(&table->layout, &op->arenas[0]);
 	row_store_splice(&table->rows, &table->null_keyed_rows);
 	table->unclaimed = table->rows.first;
 
-	if (probes && !delivers_only_build_rows(kind))
+	if (table->is_spilled && !join->build_failed)
+	{
+		join->spill = join_spill_create(table, join->spec.probe, join->spec.probe_keys);
+		op->lanes = op->run->threads;
+	}
+	else if (probes && !delivers_only_build_rows(kind))
 	{
 		op->input = join->spec.probe;
 		operator_prepare_input(op);
@@ -493,7 +539,7 @@ join_prepare(Operator *op)
 static void
 join_finish(Operator *op)
 {
-	operator_finish(&((Join *) op)->table->op);
+	join_table_finish(((Join *) op)->table);
 }
 
 static const OperatorMethods join_methods = {

@@ -4,6 +4,9 @@
 #define POINTER_MASK ((UINT64_C(1) << POINTER_BITS) - 1)
 #define ROWS_PER_LANE 8192
 
+/* What the directory and the filters take for each row, at most. */
+#define INDEX_BYTES 24
+
 typedef struct BuildLane
 {
 	JoinTable *table;
@@ -15,10 +18,12 @@ typedef struct BuildLane
 	int64_t *maxes;
 } BuildLane;
 
-static Shape
-key_shape(const JoinTable *table)
+void
+join_table_hash(const JoinTable *table, const Vector *keys, int count, uint64_t *hashes)
 {
-	return (Shape){table->build.key_count, table->build.shape.kinds};
+	Shape shape = {table->build.key_count, table->build.shape.kinds};
+
+	hash_keys(shape, keys, count, table->op.run->hash_mask, hashes);
 }
 
 static uint64_t
@@ -55,27 +60,16 @@ open_lane(Operator *owner, Lane *lane)
 	BuildLane *self = &table->lanes[lane->number];
 
 	self->table = table;
-	self->arena = &owner->arenas[lane->number];
+	self->arena = &table->row_arenas[lane->number];
 	self->program = lane_start_program(lane, table->build.program);
-	self->mins = arena_new(self->arena, int64_t, table->build.key_count);
-	self->maxes = arena_new(self->arena, int64_t, table->build.key_count);
+	self->mins = arena_new(&owner->arenas[lane->number], int64_t, table->build.key_count);
+	self->maxes = arena_new(&owner->arenas[lane->number], int64_t, table->build.key_count);
 	for (int key = 0; key < table->build.key_count; key++)
 	{
 		self->mins[key] = INT64_MAX;
 		self->maxes[key] = INT64_MIN;
 	}
 	return self;
-}
-
-static void
-store_rows(BuildLane *self, RowStore *store, const Vector *columns, const uint16_t *picks,
-		   int count, char **rows)
-{
-	const RowLayout *layout = &self->table->layout;
-
-	row_store_add_many(store, layout, self->arena, count, rows);
-	for (int i = 0; i < layout->shape.width; i++)
-		rows_write(layout, i, &columns[i], picks, rows, count, self->arena);
 }
 
 static void
@@ -91,7 +85,8 @@ store_null_keyed(BuildLane *self, const Vector *columns, int count, const uint16
 			next++;
 		else
 			picks[picked++] = (uint16_t) row;
-	store_rows(self, &self->null_keyed_rows, columns, picks, picked, rows);
+	row_store_append(&self->null_keyed_rows, &self->table->layout, columns, picks, picked, rows,
+					 self->arena);
 }
 
 static void
@@ -99,6 +94,33 @@ read_words(char *const *rows, int count, int offset, int64_t *words)
 {
 	for (int i = 0; i < count; i++)
 		words[i] = *(int64_t *) (rows[i] + offset);
+}
+
+static void
+spill_lane(void *argument, int lane)
+{
+	JoinTable *table = argument;
+	BuildLane *self = &table->lanes[lane];
+
+	spill_partitioned(table->file, table->partitions, table->partition_count, &table->layout,
+					  table->lead_offset, &self->rows);
+	spill_partitioned(table->file, &table->partitions[table->partition_count], 1, &table->layout,
+					  table->lead_offset, &self->null_keyed_rows);
+	self->rows = self->null_keyed_rows = (RowStore){0};
+	arena_release(self->arena);
+}
+
+static void
+spill_if_due(BuildLane *self)
+{
+	JoinTable *table = self->table;
+	const Run *run = table->op.run;
+
+	if (!table->is_spilled && spill_is_due(run, table->build.input->lanes, self->arena->held,
+										   self->rows.count * INDEX_BYTES))
+		table->is_spilled = true;
+	if (table->is_spilled && self->arena->held > spill_buffer_size(run))
+		spill_lane(table, (int) (self - table->lanes));
 }
 
 static void
@@ -118,11 +140,12 @@ add_batch(void *state, const Batch *batch)
 		if (table->keeps_null_keys)
 			store_null_keyed(self, columns, batch->count, picks, count);
 	}
-	store_rows(self, &self->rows, columns, picks, count, rows);
+	if (count > 0 && !table->saw_keyed_row)
+		table->saw_keyed_row = true;
+	row_store_append(&self->rows, &table->layout, columns, picks, count, rows, self->arena);
 	if (!table->lead_is_key)
 	{
-		hash_keys(key_shape(table), columns, batch->count, table->op.run->hash_mask,
-				  (uint64_t *) words);
+		join_table_hash(table, columns, batch->count, (uint64_t *) words);
 		for (int i = 0; i < count; i++)
 			*(int64_t *) (rows[i] + table->lead_offset) = words[picks[i]];
 	}
@@ -132,6 +155,7 @@ add_batch(void *state, const Batch *batch)
 			read_words(rows, count, table->layout.offsets[key], words);
 			selection()->word_range(words, count, &self->mins[key], &self->maxes[key]);
 		}
+	spill_if_due(self);
 }
 
 static void
@@ -202,8 +226,7 @@ link_hashed(JoinTable *table, char **rows, const int64_t *leads, int count)
 	const uint64_t *hashes = table->lead_is_key ? hashed_keys : (const uint64_t *) leads;
 
 	if (table->lead_is_key)
-		hash_keys(key_shape(table), &(Vector){.values = leads}, count, table->op.run->hash_mask,
-				  hashed_keys);
+		join_table_hash(table, &(Vector){.values = leads}, count, hashed_keys);
 	for (int i = 0; i < count; i++)
 		__builtin_prefetch(&table->directory[hashes[i] >> table->shift], 1);
 	for (int i = 0; i < count; i++)
@@ -234,9 +257,8 @@ for_all_blocks(JoinTable *table, LaneTask task)
 }
 
 static void
-chain_rows(JoinTable *table)
+make_directory(JoinTable *table, Arena *arena)
 {
-	Arena *arena = &table->op.arenas[0];
 	uint64_t slots;
 
 	if (table->dense != NULL)
@@ -251,7 +273,28 @@ chain_rows(JoinTable *table)
 		slots = (UINT64_MAX >> table->shift) + 1;
 	}
 	table->directory = arena_new(arena, uintptr_t, slots);
-	for_all_blocks(table, link_rows);
+}
+
+JoinTable *
+join_table_of_part(const JoinTable *whole, RowStore rows, Arena *arena)
+{
+	JoinTable *part = arena_copy(arena, whole, sizeof(JoinTable));
+
+	part->rows = rows;
+	part->unclaimed = rows.first;
+	make_directory(part, arena);
+	link_rows(part, 0);
+	part->unclaimed = rows.first;
+	return part;
+}
+
+void
+join_table_finish(JoinTable *table)
+{
+	for (int lane = 0; lane < table->op.run->threads; lane++)
+		arena_release(&table->row_arenas[lane]);
+	spill_file_close(table->file);
+	operator_finish(&table->op);
 }
 
 void
@@ -261,7 +304,13 @@ join_table_build(JoinTable *table, bool chained)
 	bool has_filters = false;
 
 	table->lanes = arena_new(&table->op.arenas[0], BuildLane, table->op.run->threads);
+	table->partitions = arena_new(&table->op.arenas[0], ChunkList, table->partition_count + 1);
 	operator_drain(build->input, (Sink){&table->op, open_lane, add_batch, NULL});
+	if (table->is_spilled)
+	{
+		operator_run_job(&table->op, build->input->lanes, spill_lane);
+		return;
+	}
 	for (int i = 0; i < build->input->lanes; i++)
 	{
 		row_store_splice(&table->rows, &table->lanes[i].rows);
@@ -277,8 +326,10 @@ join_table_build(JoinTable *table, bool chained)
 		for_all_blocks(table, fill_filters);
 	if (table->lead_is_key && has_filters && build->keys[0].filter->set.bits != NULL)
 		table->dense = &build->keys[0].filter->set;
-	if (chained || table->dense == NULL)
-		chain_rows(table);
+	if (!chained && table->dense != NULL)
+		return;
+	make_directory(table, &table->op.arenas[0]);
+	for_all_blocks(table, link_rows);
 }
 
 static void
@@ -314,7 +365,7 @@ probe_hashed(const JoinTable *table, const Vector *keys, int count, Candidates *
 	int keyed = join_table_keyed_rows(table, keys, count, found->rows);
 	int kept = 0;
 
-	hash_keys(key_shape(table), keys, count, table->op.run->hash_mask, found->hashes);
+	join_table_hash(table, keys, count, found->hashes);
 	for (int i = 0; i < keyed; i++)
 		found->chains[i] = (char *) directory[found->hashes[found->rows[i]] >> shift];
 	for (int i = 0; i < keyed; i++)
@@ -347,6 +398,9 @@ join_table_create(OperatorBase base, JoinBuild build, bool keeps_null_keys)
 	JoinTable *table = operator_create(base, &no_methods, sizeof(JoinTable));
 
 	table->build = build;
+	table->file = spill_file_create(&table->op);
+	table->partition_count = spill_partition_count(base.run);
+	table->row_arenas = run_lane_arenas(base.run);
 	table->keeps_null_keys = keeps_null_keys;
 	table->lead_is_key =
 		build.key_count == 1 && build.shape.kinds[0] == VALUE_INT && !build.keys[0].nulls_match;

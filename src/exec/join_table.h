@@ -11,6 +11,7 @@
 #include "exec/program.h"
 #include "exec/rows.h"
 #include "exec/runtime_filter.h"
+#include "exec/spill.h"
 
 typedef struct JoinKey
 {
@@ -35,6 +36,7 @@ typedef struct JoinTable
 	bool keeps_null_keys;
 	RowLayout layout;
 	struct BuildLane *lanes;
+	Arena *row_arenas; /* one per lane */
 
 	/* A row's lead word is its key if that is one word and never NULL, and else its hash. */
 	bool lead_is_key;
@@ -44,7 +46,14 @@ typedef struct JoinTable
 	RowStore rows;
 	RowStore null_keyed_rows;
 	atomic_bool saw_null_key;
+	atomic_bool saw_keyed_row;
 	_Atomic(RowBlock *) unclaimed;
+
+	/* Once this is set, all rows go to the partitions and the filters stay unused. */
+	atomic_bool is_spilled;
+	SpillFile *file;
+	int partition_count;
+	ChunkList *partitions; /* and one more list, of the null-keyed rows */
 
 	DenseSet *dense; /* or NULL */
 	bool unique;     /* only known of dense keys */
@@ -56,6 +65,13 @@ JoinTable *join_table_create(OperatorBase base, JoinBuild build, bool keeps_null
 
 /* Drains the input and fills the runtime filters. Without `chained`, dense keys get no chains. */
 void join_table_build(JoinTable *table, bool chained);
+
+void join_table_finish(JoinTable *table);
+
+/* A table of some of the rows of a spilled one, for the calling lane alone. */
+JoinTable *join_table_of_part(const JoinTable *whole, RowStore rows, Arena *arena);
+
+void join_table_hash(const JoinTable *table, const Vector *keys, int count, uint64_t *hashes);
 
 /* Lists the rows in which no key is a NULL that matches nothing. */
 int join_table_keyed_rows(const JoinTable *table, const Vector *keys, int count, uint16_t *rows);

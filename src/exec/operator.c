@@ -37,6 +37,16 @@ run_lanes(const Run *run, uint64_t morsels)
 	return morsels >= (uint64_t) run->threads ? run->threads : morsels > 1 ? (int) morsels : 1;
 }
 
+Arena *
+run_lane_arenas(Run *run)
+{
+	Arena *arenas = arena_new(&run->arena, Arena, run->threads);
+
+	for (int lane = 0; lane < run->threads; lane++)
+		arenas[lane].pool = run->pool;
+	return arenas;
+}
+
 Lane
 lane_start(Run *run, int number)
 {
@@ -102,10 +112,8 @@ operator_create(OperatorBase base, const OperatorMethods *methods, size_t size)
 		.stats = base.stats,
 		.shape = base.shape,
 		.lanes = 1,
-		.arenas = arena_new(&base.run->arena, Arena, base.run->threads),
+		.arenas = run_lane_arenas(base.run),
 	};
-	for (int lane = 0; lane < base.run->threads; lane++)
-		op->arenas[lane].pool = base.run->pool;
 	return op;
 }
 

@@ -22,7 +22,9 @@
 typedef struct Run
 {
 	MemoryPool *pool;
-	Arena arena; /* for the backend's thread */
+	Arena arena;         /* for the backend's thread */
+	size_t memory_limit; /* the pool's */
+	const struct SpillDevice *device;
 	int threads;
 	int batch_rows;
 	bool timed;
@@ -36,6 +38,7 @@ typedef struct OperatorStats
 	atomic_ullong rows;
 	atomic_ullong nanoseconds; /* of all lanes, without the inputs' */
 	atomic_ullong compiled_rows;
+	atomic_ullong spilled_bytes;
 } OperatorStats;
 
 typedef struct Lane
@@ -107,6 +110,9 @@ void operator_finish(Operator *op);
 
 /* Makes the given columns of `batch` the cursor's own batch. */
 const Batch *cursor_pick(Cursor *cursor, const Batch *batch, const int *columns);
+
+/* An empty arena for each lane. */
+Arena *run_lane_arenas(Run *run);
 
 /* As many lanes as `morsels` can keep busy. */
 int run_lanes(const Run *run, uint64_t morsels);

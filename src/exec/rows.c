@@ -194,7 +194,8 @@ row_store_grow(RowStore *store, const RowLayout *layout, Arena *arena)
 }
 
 void
-row_store_add_many(RowStore *store, const RowLayout *layout, Arena *arena, int count, char **rows)
+row_store_append(RowStore *store, const RowLayout *layout, const Vector *columns,
+				 const uint16_t *picks, int count, char **rows, Arena *arena)
 {
 	size_t size = layout->size;
 
@@ -210,6 +211,8 @@ row_store_add_many(RowStore *store, const RowLayout *layout, Arena *arena, int c
 		store->count += taken - 1;
 		done += taken;
 	}
+	for (int i = 0; i < layout->shape.width && count > 0; i++)
+		rows_write(layout, i, &columns[i], picks, rows, count, arena);
 }
 
 void

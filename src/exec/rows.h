@@ -80,8 +80,9 @@ row_store_add(RowStore *store, const RowLayout *layout, Arena *arena)
 	return store->last->rows + (size_t) store->last->count++ * layout->size;
 }
 
-void row_store_add_many(RowStore *store, const RowLayout *layout, Arena *arena, int count,
-						char **rows);
+/* Adds the picked rows of `columns`, and lists them in `rows`. */
+void row_store_append(RowStore *store, const RowLayout *layout, const Vector *columns,
+					  const uint16_t *picks, int count, char **rows, Arena *arena);
 
 /* Moves the rows of `source` to the end of `target`. */
 void row_store_splice(RowStore *target, RowStore *source);

@@ -1,9 +1,13 @@
 #include "exec/sort.h"
 
 #include "exec/funnel.h"
+#include "exec/sort_merge.h"
 
 #define ROWS_PER_LANE 4096
 #define RANKING_MIN_ROWS 1024
+
+/* What sorting takes for each row, at most. */
+#define SORTING_BYTES 96
 
 /* A lane cuts its rows back to the bound when it has twice as many and this many more. */
 #define TOP_SLACK 256
@@ -16,6 +20,7 @@ typedef struct SortLane
 	RowStore rows;
 	const char *last_kept; /* a row that does not come before this one cannot be among the first */
 	const Batch *batch;
+	SortedRun *runs; /* in the file, the latest first */
 } SortLane;
 
 typedef struct Sort
@@ -29,6 +34,11 @@ typedef struct Sort
 	bool on_backend;
 	SortLane lanes[MAX_LANES];
 
+	SpillFile *file;
+	Arena *run_arenas; /* one per lane */
+	atomic_bool is_spilled;
+	RunMerge *merge;
+
 	SortEntry *entries;
 	uint64_t count;
 	atomic_ullong next_batch;
@@ -38,6 +48,7 @@ typedef struct SortCursor
 {
 	Cursor cursor;
 	VectorBuffer *buffers;
+	char *rows[BATCH_CAPACITY];
 } SortCursor;
 
 static void
@@ -82,6 +93,26 @@ cut_back(SortLane *self)
 }
 
 static void
+spill_run(void *argument)
+{
+	SortLane *self = argument;
+	Sort *sort = self->sort;
+	SortedRun *run = arena_new(&sort->run_arenas[self - sort->lanes], SortedRun, 1);
+	SortEntry *entries = sort_rows(&self->rows, &sort->layout, sort->order, true, 1, self->arena);
+	char **rows = (char **) entries;
+
+	for (uint64_t i = 0; i < self->rows.count; i++)
+		rows[i] = entries[i].item;
+	spill_rows(sort->file, &run->chunks, &sort->layout, rows, self->rows.count);
+	run->earlier = self->runs;
+	self->runs = run;
+	self->rows = (RowStore){0};
+	self->last_kept = NULL;
+	sort->is_spilled = true;
+	arena_release(self->arena);
+}
+
+static void
 store_batch(void *argument)
 {
 	SortLane *self = argument;
@@ -95,13 +126,15 @@ store_batch(void *argument)
 		if (self->last_kept == NULL || sort_order_compare(sort->order, batch->columns, row,
 														  &sort->layout, self->last_kept) < 0)
 			picks[count++] = (uint16_t) row;
-	row_store_add_many(&self->rows, &sort->layout, self->arena, count, rows);
+	row_store_append(&self->rows, &sort->layout, batch->columns, picks, count, rows, self->arena);
 	for (int i = 0; i < count; i++)
 		*(uint64_t *) rows[i] = self->lane->morsel;
-	for (int i = 0; i < sort->layout.shape.width; i++)
-		rows_write(&sort->layout, i, &batch->columns[i], picks, rows, count, self->arena);
+
 	if (self->rows.count > TOP_SLACK && (self->rows.count - TOP_SLACK) / 2 > sort->bound)
 		cut_back(self);
+	if (spill_is_due(sort->op.run, sort->source->lanes, self->arena->held,
+					 self->rows.count * SORTING_BYTES))
+		spill_run(self);
 }
 
 static void
@@ -135,11 +168,37 @@ finish_sorting(void *argument, int lane)
 }
 
 static void
+spill_last_run(void *argument, int lane)
+{
+	Sort *sort = argument;
+
+	run_comparing(sort, spill_run, &sort->lanes[lane]);
+}
+
+static void
+start_merge(void *argument)
+{
+	Sort *sort = argument;
+	SortedRun *runs[MAX_LANES];
+
+	for (int i = 0; i < sort->source->lanes; i++)
+		runs[i] = sort->lanes[i].runs;
+	sort->merge = run_merge_create(sort->file, &sort->layout, sort->order, runs,
+								   sort->source->lanes, &sort->run_arenas[0]);
+}
+
+static void
 sort_prepare(Operator *op)
 {
 	Sort *sort = (Sort *) op;
 
 	operator_drain(sort->source, (Sink){op, open_lane, add_batch, NULL});
+	if (sort->is_spilled)
+	{
+		operator_run_job(op, sort->source->lanes, spill_last_run);
+		run_comparing(sort, start_merge, sort);
+		return;
+	}
 	operator_run_job(op, 1, finish_sorting);
 	op->lanes = run_lanes(op->run, sort->count / (8 * (uint64_t) ROWS_PER_LANE));
 }
@@ -150,25 +209,57 @@ sort_open(Cursor *cursor)
 	((SortCursor *) cursor)->buffers = vector_buffers(cursor->op->shape, &cursor->lane->arena);
 }
 
+static void
+list_merged_rows(void *argument)
+{
+	SortCursor *self = argument;
+	Sort *sort = (Sort *) self->cursor.op;
+
+	self->cursor.batch.count = run_merge_next(
+		sort->merge, run_batch_size(sort->op.run, sort->bound - sort->count), self->rows);
+	sort->count += self->cursor.batch.count;
+}
+
+static void
+list_sorted_rows(SortCursor *self)
+{
+	Sort *sort = (Sort *) self->cursor.op;
+	uint64_t first = (self->cursor.lane->morsel = sort->next_batch++) * sort->op.run->batch_rows;
+
+	self->cursor.batch.count =
+		first < sort->count ? run_batch_size(sort->op.run, sort->count - first) : 0;
+	for (int i = 0; i < self->cursor.batch.count; i++)
+		self->rows[i] = sort->entries[first + i].item;
+}
+
 static const Batch *
 sort_next(Cursor *cursor)
 {
+	SortCursor *self = (SortCursor *) cursor;
 	Sort *sort = (Sort *) cursor->op;
-	char *rows[BATCH_CAPACITY];
 
-	cursor->lane->morsel = sort->next_batch++;
-	uint64_t first = cursor->lane->morsel * sort->op.run->batch_rows;
-
-	if (first >= sort->count)
+	if (sort->merge != NULL)
+		run_comparing(sort, list_merged_rows, self);
+	else
+		list_sorted_rows(self);
+	if (cursor->batch.count == 0)
 		return NULL;
-	cursor->batch.count = run_batch_size(sort->op.run, sort->count - first);
-	for (int i = 0; i < cursor->batch.count; i++)
-		rows[i] = sort->entries[first + i].item;
 	for (int i = 0; i < sort->op.shape.width; i++)
-		cursor->batch.columns[i] =
-			rows_read(&sort->layout, sort->columns[i], rows, cursor->batch.count,
-					  &((SortCursor *) cursor)->buffers[i]);
+		cursor->batch.columns[i] = rows_read(&sort->layout, sort->columns[i], self->rows,
+											 cursor->batch.count, &self->buffers[i]);
 	return &cursor->batch;
+}
+
+static void
+sort_finish(Operator *op)
+{
+	Sort *sort = (Sort *) op;
+
+	if (sort->merge != NULL)
+		run_merge_end(sort->merge);
+	spill_file_close(sort->file);
+	for (int lane = 0; lane < op->run->threads; lane++)
+		arena_release(&sort->run_arenas[lane]);
 }
 
 static const OperatorMethods sort_methods = {
@@ -176,6 +267,7 @@ static const OperatorMethods sort_methods = {
 	.cursor_size = sizeof(SortCursor),
 	.open = sort_open,
 	.next = sort_next,
+	.finish = sort_finish,
 };
 
 Operator *
@@ -185,6 +277,8 @@ sort_create(OperatorBase base, Operator *input, SortOrder order, uint64_t bound,
 
 	sort->on_backend = sort_order_needs_backend(order);
 	sort->source = sort->on_backend ? funnel_create(input) : input;
+	sort->file = spill_file_create(&sort->op);
+	sort->run_arenas = run_lane_arenas(base.run);
 	sort->order = order;
 	sort->bound = bound;
 	sort->columns = columns;

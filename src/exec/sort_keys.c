@@ -294,6 +294,12 @@ compare_rows(const void *context, const void *a, const void *b)
 	return THREE_WAY(*(const uint64_t *) a, *(const uint64_t *) b);
 }
 
+int
+sort_order_compare_rows(SortOrder order, const RowLayout *layout, const char *a, const char *b)
+{
+	return compare_rows(&(RowSort){.layout = layout, .order = order}, a, b);
+}
+
 SortEntry *
 sort_rows(const RowStore *rows, const RowLayout *layout, SortOrder order, bool ranks, int lanes,
 		  Arena *arena)

@@ -34,6 +34,9 @@ bool sort_order_needs_backend(SortOrder order);
 int sort_order_compare(SortOrder order, const Vector *columns, int index, const RowLayout *layout,
 					   const char *row);
 
+/* Compares two packed rows; rows with equal keys by their morsels. */
+int sort_order_compare_rows(SortOrder order, const RowLayout *layout, const char *a, const char *b);
+
 /*
  * Returns the rows in order, as the items of entries in `arena`. Ranking only pays when the rows
  * are many and all wanted; without it, such keys are compared where the earlier ones tie.

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "exec/spill.h"
+
 #define BATCHES_PER_MORSEL 4
 
 typedef struct KeptBatch
@@ -10,6 +12,7 @@ typedef struct KeptBatch
 	uint64_t morsel;
 	uint64_t number; /* within its lane */
 	Batch batch;
+	const SpillChunk *chunk; /* instead of `batch` */
 } KeptBatch;
 
 typedef struct SpoolLane
@@ -26,6 +29,8 @@ struct Spool
 	Operator *source;
 	SpoolLane *lanes;
 	int readers;
+	SpillFile *file;
+	RowLayout layout; /* in the file */
 
 	bool filled;
 	bool failed;
@@ -47,6 +52,7 @@ typedef struct SpoolCursor
 	Cursor cursor;
 	uint64_t next;
 	uint64_t end;
+	ChunkBatches spilled;
 } SpoolCursor;
 
 static void *
@@ -59,16 +65,40 @@ open_lane(Operator *owner, Lane *lane)
 }
 
 static void
+add_kept(SpoolLane *self, Batch batch, const SpillChunk *chunk)
+{
+	KeptBatch *kept = arena_new(&self->spool->op.arenas[self->lane->number], KeptBatch, 1);
+
+	*kept = (KeptBatch){self->newest, self->lane->morsel, self->count++, batch, chunk};
+	self->newest = kept;
+}
+
+static void
+spill_batch(SpoolLane *self, const Batch *batch)
+{
+
+	ChunkList chunks = {0};
+	Partitioner writer = partitioner(self->spool->file, &chunks, 1, &self->spool->layout);
+
+	partitioner_add(&writer, batch, NULL, all_rows, batch->count);
+	partitioner_flush(&writer);
+	for (const SpillChunk *chunk = chunks.first; chunk != NULL; chunk = chunk->next)
+		add_kept(self, (Batch){0}, chunk);
+}
+
+static void
 keep_batch(void *state, const Batch *batch)
 {
 	SpoolLane *self = state;
-	Arena *arena = &self->spool->op.arenas[self->lane->number];
-	KeptBatch *kept = arena_new(arena, KeptBatch, 1);
+	Spool *spool = self->spool;
+	Arena *arena = &spool->op.arenas[self->lane->number];
 	size_t bytes = 0;
 
-	*kept = (KeptBatch){self->newest, self->lane->morsel, self->count++,
-						batch_copy(batch, self->spool->op.shape, arena, &bytes)};
-	self->newest = kept;
+	/* It counts double, to leave room for its readers, which run while it is there. */
+	if (spill_is_due(spool->op.run, spool->source->lanes, arena->held, arena->held))
+		spill_batch(self, batch);
+	else
+		add_kept(self, batch_copy(batch, spool->op.shape, arena, &bytes), NULL);
 }
 
 static int
@@ -113,6 +143,14 @@ reader_prepare(Operator *op)
 	op->lanes = run_lanes(op->run, spool->batch_count / BATCHES_PER_MORSEL);
 }
 
+static void
+reader_open(Cursor *cursor)
+{
+	Spool *spool = ((SpoolReader *) cursor->op)->spool;
+
+	((SpoolCursor *) cursor)->spilled = chunk_batches(spool->file, &spool->layout, cursor->lane);
+}
+
 static const Batch *
 reader_next(Cursor *cursor)
 {
@@ -127,7 +165,11 @@ reader_next(Cursor *cursor)
 	}
 	if (self->next >= reader->spool->batch_count)
 		return NULL;
-	return cursor_pick(cursor, &reader->spool->batches[self->next++].batch, reader->columns);
+	const KeptBatch *kept = &reader->spool->batches[self->next++];
+
+	return cursor_pick(
+		cursor, kept->chunk != NULL ? chunk_batch(&self->spilled, kept->chunk) : &kept->batch,
+		reader->columns);
 }
 
 static void
@@ -135,8 +177,10 @@ reader_finish(Operator *op)
 {
 	Spool *spool = ((SpoolReader *) op)->spool;
 
-	if (--spool->readers == 0)
-		operator_finish(&spool->op);
+	if (--spool->readers > 0)
+		return;
+	spill_file_close(spool->file);
+	operator_finish(&spool->op);
 }
 
 static const OperatorMethods spool_methods = {0};
@@ -144,17 +188,20 @@ static const OperatorMethods spool_methods = {0};
 static const OperatorMethods reader_methods = {
 	.prepare = reader_prepare,
 	.cursor_size = sizeof(SpoolCursor),
+	.open = reader_open,
 	.next = reader_next,
 	.finish = reader_finish,
 };
 
 Spool *
-spool_create(Operator *input)
+spool_create(Operator *input, OperatorStats *stats)
 {
-	OperatorBase base = {.run = input->run, .shape = input->shape};
+	OperatorBase base = {input->run, stats, input->shape};
 	Spool *spool = operator_create(base, &spool_methods, sizeof(Spool));
 
 	spool->source = input;
+	spool->file = spill_file_create(&spool->op);
+	spool->layout = row_layout(input->shape, sizeof(uint64_t), 0, &base.run->arena);
 	return spool;
 }
 

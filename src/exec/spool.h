@@ -6,7 +6,7 @@
 
 typedef struct Spool Spool;
 
-Spool *spool_create(Operator *input);
+Spool *spool_create(Operator *input, OperatorStats *stats);
 
 /* Reads the given columns, in the input's order. The first reader to be prepared fills the spool.
  */

@@ -213,7 +213,7 @@ build_shared(Builder *builder, Rel *reader)
 	SharedRel *shared = reader->shared;
 
 	if (shared->spool == NULL)
-		shared->spool = spool_create(build_rel(builder, shared->body, ALL_ROWS));
+		shared->spool = spool_create(build_rel(builder, shared->body, ALL_ROWS), &reader->stats);
 	return spool_reader_create(base_of(builder, reader), shared->spool,
 							   positions_of(delivered_sources(reader, linitial(reader->sources)),
 											column_list(shared->body->needed)));

@@ -34,6 +34,7 @@ alloc_in_new_block(Arena *arena, size_t size, void *(*allocate)(MemoryPool *, si
 	ArenaBlock *block = allocate(arena->pool, block_size);
 	*block = (ArenaBlock){arena->blocks, block_size};
 	arena->blocks = block;
+	arena->held += block_size;
 	start_block(arena, block);
 	arena->next += size;
 	arena->left -= size;
@@ -81,6 +82,7 @@ arena_reset(Arena *arena)
 		return;
 	free_blocks(arena->pool, arena->blocks->older);
 	arena->blocks->older = NULL;
+	arena->held = arena->blocks->size;
 	start_block(arena, arena->blocks);
 }
 

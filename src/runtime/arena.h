@@ -15,6 +15,7 @@ typedef struct Arena
 	struct ArenaBlock *blocks; /* newest first */
 	char *next;
 	size_t left;
+	size_t held; /* the size of all blocks */
 } Arena;
 
 void *arena_alloc_slow(Arena *arena, size_t size);

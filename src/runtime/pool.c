@@ -6,6 +6,7 @@
 #include "runtime/pool.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -39,7 +40,7 @@ struct MemoryPool
 {
 	pthread_mutex_t mutex;
 	size_t limit;
-	size_t used;
+	atomic_size_t used;
 	size_t peak;
 	Mapping *mappings;
 	char *region;
@@ -205,6 +206,12 @@ pool_free(MemoryPool *pool, void *block, size_t size)
 	else
 		unmap_memory(pool, block);
 	pthread_mutex_unlock(&pool->mutex);
+}
+
+size_t
+pool_used(const MemoryPool *pool)
+{
+	return pool->used;
 }
 
 size_t
