@@ -118,7 +118,7 @@ store_batch(void *argument)
 	SortLane *self = argument;
 	const Sort *sort = self->sort;
 	const Batch *batch = self->batch;
-	uint16_t picks[BATCH_CAPACITY];
+	uint16_t picks[BATCH_CAPACITY] = {0};
 	char *rows[BATCH_CAPACITY];
 	int count = 0;
 
