@@ -174,5 +174,6 @@ execution_end(Execution *execution)
 
 	foreach (cell, execution->builder.sources)
 		table_source_end(lfirst(cell));
+	spill_files_close(&execution->run);
 	MemoryContextDelete(execution->context);
 }

@@ -25,6 +25,7 @@ typedef struct Run
 	Arena arena;         /* for the backend's thread */
 	size_t memory_limit; /* the pool's */
 	const struct SpillDevice *device;
+	struct SpillFile *files;
 	int threads;
 	int batch_rows;
 	bool timed;

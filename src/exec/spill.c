@@ -31,8 +31,8 @@ spill_file_create(Operator *owner)
 {
 	SpillFile *file = arena_new(&owner->run->arena, SpillFile, 1);
 
-	*file = (SpillFile){.owner = owner, .arena = {.pool = owner->run->pool}};
-	return file;
+	*file = (SpillFile){owner->run->files, owner, .arena = {.pool = owner->run->pool}};
+	return owner->run->files = file;
 }
 
 static void
@@ -50,6 +50,13 @@ spill_file_close(SpillFile *file)
 		on_backend(close_file, file);
 	file->is_open = false;
 	arena_release(&file->arena);
+}
+
+void
+spill_files_close(Run *run)
+{
+	for (SpillFile *file = run->files; file != NULL; file = file->next)
+		spill_file_close(file);
 }
 
 bool

@@ -36,6 +36,7 @@ typedef struct ChunkList
 /* The file of one operator, which is made at the first write. */
 typedef struct SpillFile
 {
+	struct SpillFile *next; /* of the run */
 	Operator *owner;
 	Arena arena;
 	bool is_open;
@@ -45,6 +46,9 @@ typedef struct SpillFile
 
 SpillFile *spill_file_create(Operator *owner);
 void spill_file_close(SpillFile *file);
+
+/* For the end of a run, whose operators may not all have finished. */
+void spill_files_close(Run *run);
 
 /*
  * Whether an operator that holds `held` bytes on one of its `lanes`, and will need `more` on each

@@ -1,10 +1,26 @@
 /* A stock node's expressions, rewritten over the logical plan's columns and applied to its rows. */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 
 #include "plan/lifter.h"
+
+static Expr *
+whole_scanned_row(const Scope *scope, const Var *var)
+{
+	List *names = rt_fetch(var->varno, scope->lifter->statement->rtable)->eref->colnames;
+	RowExpr *row = makeNode(RowExpr);
+
+	row->args = list_truncate(list_copy(scope->scanned), list_length(names));
+	row->row_typeid = var->vartype;
+	row->row_format = COERCE_IMPLICIT_CAST;
+	row->colnames = var->vartype == RECORDOID ? names : NIL;
+	row->location = -1;
+	return (Expr *) row;
+}
 
 static Expr *
 translate_var(Scope *scope, const Var *var)
@@ -17,6 +33,9 @@ translate_var(Scope *scope, const Var *var)
 		return translate(scope, list_nth_node(TargetEntry, scope->index, var->varattno - 1)->expr);
 	if (scope->table != NULL)
 		return table_column(scope, var);
+	if (var->varattno == InvalidAttrNumber && !IS_SPECIAL_VARNO(var->varno) &&
+		rt_fetch(var->varno, scope->lifter->statement->rtable)->rtekind != RTE_FUNCTION)
+		return whole_scanned_row(scope, var);
 	if (var->varattno > 0 && var->varattno <= list_length(sources) &&
 		list_nth(sources, var->varattno - 1) != NULL)
 		return list_nth(sources, var->varattno - 1);

@@ -17,6 +17,7 @@
 
 #define HUGE_PAGE ((size_t) 2 << 20)
 #define SMALL_PAGE ((size_t) 4096)
+#define MAPPING_STEP ((size_t) 64 << 10)
 #define SMALLEST_CLASS 8
 #define LARGEST_CLASS 20
 #define FIRST_REGION ((size_t) 256 << 10)
@@ -86,7 +87,7 @@ charged_size(size_t size)
 {
 	int class = size_class(size);
 
-	return class <= LARGEST_CLASS ? (size_t) 1 << class : (size + HUGE_PAGE - 1) & -HUGE_PAGE;
+	return class <= LARGEST_CLASS ? (size_t) 1 << class : (size + MAPPING_STEP - 1) & -MAPPING_STEP;
 }
 
 static char *

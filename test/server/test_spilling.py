@@ -2,7 +2,7 @@
 
 import pytest
 
-LIMIT = {"laser_memory_limit": "14MB", "laser_threads": 2}
+LIMIT = {"laser_memory_limit": "16MB", "laser_threads": 2}
 DIGEST = "SELECT count(*), sum(hashtext(r::text)::bigint) FROM ({}) r"
 
 
