@@ -154,11 +154,23 @@ execution_next(Execution *execution, const Batch **batch, Failure *failure)
 {
 	MemoryContext caller = MemoryContextSwitchTo(execution->context);
 	Datum depth = Int32GetDatum(crew_depth());
-	bool succeeded;
+	bool is_outermost = crew_depth() == 0;
+	volatile bool succeeded;
 
-	PG_ENSURE_ERROR_CLEANUP(park_workers, depth);
-	succeeded = attempt(pull_in_job, execution, failure);
-	PG_END_ENSURE_ERROR_CLEANUP(park_workers, depth);
+	/* A process has room for only 20 of these, so the outermost query's serves those inside it. */
+	if (is_outermost)
+		before_shmem_exit(park_workers, depth);
+	PG_TRY();
+	{
+		succeeded = attempt(pull_in_job, execution, failure);
+	}
+	PG_FINALLY();
+	{
+		if (is_outermost)
+			cancel_before_shmem_exit(park_workers, depth);
+		park_workers(0, depth);
+	}
+	PG_END_TRY();
 
 	MemoryContextSwitchTo(caller);
 	execution->query->peak_memory =

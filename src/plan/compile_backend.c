@@ -52,6 +52,44 @@ write_result(KernelCall *call, int row, ValueType type, Datum datum, bool is_nul
 	memcpy((char *) call->result + value_width(type.kind) * row, &value, value_width(type.kind));
 }
 
+/*
+ * Makes the error at hand a Failure, which the engine can hold back until a row is needed, if it
+ * is about data and nothing of it would be lost.
+ */
+static bool
+catch_as_failure(Failure *failure)
+{
+	const ErrorData *error = CopyErrorData();
+	Failure caught;
+
+	strlcpy(caught.sqlstate, unpack_sql_state(error->sqlerrcode), sizeof(caught.sqlstate));
+	if (!failure_is_about_data(&caught) || error->detail != NULL || error->hint != NULL ||
+		strlcpy(caught.message, error->message, sizeof(caught.message)) >= sizeof(caught.message))
+		return false;
+	*failure = caught;
+	FlushErrorState();
+	return true;
+}
+
+/* With no subtransaction, so only for PostgreSQL's own functions, which hold no lock or pin. */
+static void
+run_catching(Kernel kernel, KernelCall *call)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		kernel(call);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		if (!catch_as_failure(call->failure))
+			PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
 static void
 evaluate_rows(KernelCall *call)
 {
@@ -78,6 +116,12 @@ evaluate_rows(KernelCall *call)
 	MemoryContextSwitchTo(caller);
 }
 
+static void
+evaluate_built_ins(KernelCall *call)
+{
+	run_catching(evaluate_rows, call);
+}
+
 /* Takes what laser computes out of a tree, and notes what the rest may do. */
 typedef struct Cutter
 {
@@ -87,13 +131,24 @@ typedef struct Cutter
 	List *arguments; /* a Var for each */
 	List *names;
 	bool can_fail;
-	bool is_repeatable; /* equal arguments give equal results, and nothing else happens */
+	bool is_self_contained; /* it runs no query, and no code of a user */
+	bool is_repeatable;     /* equal arguments give equal results, and nothing else happens */
 } Cutter;
 
 static void
 note_name(Cutter *cutter, char *name)
 {
 	cutter->names = list_append_unique(cutter->names, makeString(name));
+}
+
+/* Other stable functions may read catalogs, or check a domain. */
+static bool
+is_self_contained(Oid function)
+{
+	return function < FirstGenbkiObjectId &&
+		   (func_volatile(function) == PROVOLATILE_IMMUTABLE || function == F_DATE_IN ||
+			function == F_TIMESTAMP_IN || function == F_TIMESTAMPTZ_IN || function == F_TO_DATE ||
+			function == F_TO_TIMESTAMP_TEXT_TEXT || function == F_TO_NUMBER);
 }
 
 static bool
@@ -104,6 +159,7 @@ note_function(Oid function, void *context)
 	note_name(cutter, get_func_name(function));
 	cutter->can_fail |= !get_func_leakproof(function) && function != F_NOW &&
 						function != F_TRANSACTION_TIMESTAMP && function != F_STATEMENT_TIMESTAMP;
+	cutter->is_self_contained &= is_self_contained(function);
 	cutter->is_repeatable &=
 		function < FirstGenbkiObjectId || func_volatile(function) == PROVOLATILE_IMMUTABLE;
 	return false;
@@ -138,7 +194,7 @@ note_node(Cutter *cutter, Node *node)
 		case T_SQLValueFunction:
 			break;
 		case T_CoerceToDomain:
-			cutter->is_repeatable = false;
+			cutter->is_repeatable = cutter->is_self_contained = false;
 			cutter->can_fail = true;
 			break;
 		default:
@@ -252,7 +308,10 @@ int
 compile_on_backend(ProgramBuilder *builder, Expr *expression, bool is_volatile)
 {
 	Node *node = (Node *) expression;
-	Cutter cutter = {.builder = builder, .is_unconditional = !is_volatile, .is_repeatable = true};
+	Cutter cutter = {.builder = builder,
+					 .is_unconditional = !is_volatile,
+					 .is_self_contained = !is_volatile,
+					 .is_repeatable = true};
 	Expr *tree = (Expr *) cut_below(node, &cutter);
 	Step step = step_of_type(STEP_BACKEND, exprType(node), exprTypmod(node));
 	int *arguments = palloc(sizeof(int) * list_length(cutter.registers));
@@ -260,7 +319,7 @@ compile_on_backend(ProgramBuilder *builder, Expr *expression, bool is_volatile)
 	for (int i = 0; i < list_length(cutter.registers); i++)
 		arguments[i] = list_nth_int(cutter.registers, i);
 	fix_opfuncids((Node *) tree);
-	step.kernel = evaluate_rows;
+	step.kernel = cutter.is_self_contained ? evaluate_built_ins : evaluate_rows;
 	step.data = host(&cutter, tree, is_volatile);
 	step.can_fail = cutter.can_fail || is_volatile;
 	step.is_volatile = is_volatile;
@@ -275,8 +334,10 @@ typedef struct Fallback
 } Fallback;
 
 static void
-call_for_deferred_rows(KernelCall *call, MemoryContext per_row)
+call_for_deferred_rows(KernelCall *call)
 {
+	MemoryContext per_row =
+		AllocSetContextCreate(CurrentMemoryContext, "laser row", ALLOCSET_DEFAULT_SIZES);
 	const Fallback *fallback = call->data;
 	LOCAL_FCINFO(arguments, MOST_NATIVE_ARGUMENTS);
 	ValueType types[MOST_NATIVE_ARGUMENTS];
@@ -307,44 +368,14 @@ call_for_deferred_rows(KernelCall *call, MemoryContext per_row)
 	}
 }
 
-/*
- * Makes the error at hand a Failure, which the engine can hold back until a row is needed, if it
- * is about data and nothing of it would be lost. Functions with kernels hold no lock or pin.
- */
-static bool
-catch_as_failure(Failure *failure)
-{
-	const ErrorData *error = CopyErrorData();
-	Failure caught;
-
-	strlcpy(caught.sqlstate, unpack_sql_state(error->sqlerrcode), sizeof(caught.sqlstate));
-	if (!failure_is_about_data(&caught) || error->detail != NULL || error->hint != NULL ||
-		strlcpy(caught.message, error->message, sizeof(caught.message)) >= sizeof(caught.message))
-		return false;
-	*failure = caught;
-	FlushErrorState();
-	return true;
-}
-
 static void
 compute_deferred_rows(KernelCall *call)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(caller, "laser fallback", ALLOCSET_SMALL_SIZES);
-	MemoryContext per_row = AllocSetContextCreate(scratch, "laser row", ALLOCSET_DEFAULT_SIZES);
 
 	MemoryContextSwitchTo(scratch);
-	PG_TRY();
-	{
-		call_for_deferred_rows(call, per_row);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(scratch);
-		if (!catch_as_failure(call->failure))
-			PG_RE_THROW();
-	}
-	PG_END_TRY();
+	run_catching(call_for_deferred_rows, call);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }

@@ -375,18 +375,37 @@ lift(Lifter *lifter, Plan *plan, bool keeps_order)
 	return rows;
 }
 
-static void
-collect_stock_rels(Rel *rel, List **rels)
+static bool
+rel_is_join(const Rel *rel)
+{
+	return rel->kind == REL_JOIN;
+}
+
+/* A stock join reads little or none of one input if the other is empty, or ends first. */
+static bool
+joins_what_can_fail(const Rel *rel)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (rel->kind == REL_STOCK)
-		*rels = list_append_unique_ptr(*rels, rel);
-	if (rel->kind == REL_SHARED)
-		collect_stock_rels(rel->shared->body, rels);
+	if (rel->kind == REL_JOIN || rel->kind == REL_SHARED)
+		return rel_contains(rel, rel_is_join) && rel_contains(rel, rel_can_fail);
 	foreach (cell, rel->inputs)
-		collect_stock_rels(lfirst(cell), rels);
+		if (joins_what_can_fail(lfirst(cell)))
+			return true;
+	return false;
+}
+
+static bool
+may_fail_in_a_join(const LogicalPlan *plan)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->scalars)
+		if (((ScalarQuery *) lfirst(cell))->rel != NULL &&
+			joins_what_can_fail(((ScalarQuery *) lfirst(cell))->rel))
+			return true;
+	return joins_what_can_fail(plan->root);
 }
 
 Lifting
@@ -414,7 +433,9 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 	foreach (cell, rows.targets)
 		lifter.plan->targets = lappend_int(lifter.plan->targets, column_in(lfirst(cell)));
 	unnest_plan(lifter.plan);
-	collect_stock_rels(lifter.plan->root, &lifter.result.stock_rels);
+	lifter.result.stock_rels = rels_where(lifter.plan->root, rel_is_stock);
+	if (!lifter.result.overreaches && !lifter.has_volatile && lifter.result.stock_rels == NIL)
+		lifter.result.overreaches = may_fail_in_a_join(lifter.plan);
 	lifter.result.plan = lifter.plan;
 	return lifter.result;
 }

@@ -212,18 +212,45 @@ rel_calls_backend(const Rel *rel)
 	return any_own_expression(rel, expression_calls_backend);
 }
 
-bool
-rel_contains(const Rel *rel, bool (*test)(const Rel *rel))
+/* A shared body is entered once: its readers may be exponentially many. */
+static void
+list_rels(const Rel *rel, List **rels, List **entered)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	if (test(rel) || (rel->kind == REL_SHARED && rel_contains(rel->shared->body, test)))
-		return true;
+	*rels = lappend(*rels, unconstify(Rel *, rel));
+	if (rel->kind == REL_SHARED && !list_member_ptr(*entered, rel->shared))
+	{
+		*entered = lappend(*entered, rel->shared);
+		list_rels(rel->shared->body, rels, entered);
+	}
 	foreach (cell, rel->inputs)
-		if (rel_contains(lfirst(cell), test))
-			return true;
-	return false;
+		list_rels(lfirst(cell), rels, entered);
+}
+
+List *
+rels_where(const Rel *rel, bool (*test)(const Rel *rel))
+{
+	List *all = NIL;
+	List *entered = NIL;
+	List *found = NIL;
+	ListCell *cell;
+
+	CHECK_FOR_INTERRUPTS();
+	list_rels(rel, &all, &entered);
+	foreach (cell, all)
+		if (test(lfirst(cell)))
+			found = lappend(found, lfirst(cell));
+	list_free(all);
+	list_free(entered);
+	return found;
+}
+
+bool
+rel_contains(const Rel *rel, bool (*test)(const Rel *rel))
+{
+	return rels_where(rel, test) != NIL;
 }
 
 Bitmapset *

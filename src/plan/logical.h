@@ -174,7 +174,8 @@ Bitmapset *rel_outputs(const Rel *rel);
 /* The columns that the expressions at and below `rel` take from outside. */
 Bitmapset *rel_free_columns(const Rel *rel);
 
-/* Whether `test` holds for `rel` or an operator below it, shared bodies included. */
+/* Those of `rel` and the operators below it, shared bodies included, for which `test` holds. */
+List *rels_where(const Rel *rel, bool (*test)(const Rel *rel));
 bool rel_contains(const Rel *rel, bool (*test)(const Rel *rel));
 
 /* These look at one operator's own expressions. */

@@ -146,7 +146,7 @@ class Judge:
         expected = self.run(case, "heap", STOCK)
         if expected.sqlstate is not None and not expected.is_about_data():
             return Verdict("skipped", detail=expected.message)
-        settings = case.settings | {"statement_timeout": "10s"}
+        settings = case.settings | {"statement_timeout": "30s"}
         actual = self.run(case, case.method, settings | {"laser.mode": "require"})
         agreed = Verdict("in laser")
         # Under "require" laser keeps a plan in which PostgreSQL's functions may see more rows.

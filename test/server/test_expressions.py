@@ -124,3 +124,13 @@ def test_text_is_counted_in_the_characters_of_the_database(cluster, encoding):
                       md5(substr(s, 2, 2)), md5(reverse(s)), md5(s::char(4)) FROM t"""
         )
     cluster.psql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.mark.parametrize("key", ["a.word::int", "10 / (a.i - 4000)"])
+def test_a_join_with_an_empty_side_raises_no_error_for_the_other(db, key):
+    with db.settings(enable_mergejoin="off", enable_nestloop="off"):
+        db.same(f"SELECT a.i FROM t b LEFT JOIN t a ON {key} = b.i WHERE b.i = -1")
+
+
+def test_a_correlated_subquery_can_give_a_numeric(db):
+    db.same("SELECT (SELECT i / 2.0 FROM t b WHERE b.i = a.i) FROM t a WHERE i < 9")
