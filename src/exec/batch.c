@@ -58,11 +58,12 @@ vector_gather(const Vector *source, const uint16_t *rows, int count, VectorBuffe
 	}
 	if (source->nulls != NULL)
 	{
-		uint8_t *nulls = buffer_nulls(buffer);
+		uint8_t *restrict nulls = buffer_nulls(buffer);
+		uint8_t any = 0;
 
 		for (int i = 0; i < count; i++)
-			nulls[i] = source->nulls[rows[i]];
-		result.nulls = nulls;
+			any |= nulls[i] = source->nulls[rows[i]];
+		result.nulls = any ? nulls : NULL;
 	}
 	return result;
 }

@@ -1,6 +1,19 @@
 #include "exec/grouper.h"
 
 #define NO_SLOT UINT16_MAX
+#define FEW_WORDS 256
+#define LARGEST_CACHE (1 << 16)
+#define USELESS_MISS_RATE 0.7
+
+/* In batches. */
+#define SHORT_PAUSE 8
+#define LONG_PAUSE 256
+
+typedef struct CachedGroup
+{
+	uint64_t number;
+	char *states;
+} CachedGroup;
 
 void
 group_states(const GroupFormat *format, char *const *rows, int count, char **states)
@@ -15,6 +28,7 @@ Grouper *
 grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Arena *arena)
 {
 	Grouper *self = arena_new(arena, Grouper, 1);
+	ValueKind *kinds = arena_new(&lane->arena, ValueKind, spec->program_inputs.count);
 
 	self->spec = spec;
 	self->table = group_table(format, arena);
@@ -23,7 +37,10 @@ grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Are
 	self->program = lane_start_program(lane, spec->program);
 	self->inputs = arena_new(&lane->arena, Vector, spec->program_inputs.count);
 	self->input_buffers = vector_buffers(spec->input->shape, &lane->arena);
-	self->dictionary_ids = arena_new(&lane->arena, uint64_t, spec->program_inputs.count);
+	for (int i = 0; i < spec->program_inputs.count; i++)
+		kinds[i] = spec->input->shape.kinds[spec->program_inputs.at[i]];
+	self->coding = key_coding((Shape){spec->program_inputs.count, kinds}, &lane->arena);
+	self->cache_arena = lane_new_arena(lane);
 	if (spec->key_count == 0)
 	{
 		char *row = row_store_add(self->table.partitions, &format->layout, arena);
@@ -47,87 +64,142 @@ find_states(Grouper *self, int count, char **states)
 	group_states(self->table.format, states, count, states);
 }
 
-/* Numbers each row's combination of codes. False if there are none, or too many combinations. */
-static bool
-combine_codes(Grouper *self, int count, uint16_t *numbers)
-{
-	int input_count = self->spec->program_inputs.count;
-	uint64_t combinations = 1;
-	bool same_dictionaries = self->slot_count > 0;
-
-	for (int i = 0; i < input_count; i++)
-	{
-		const Vector *input = &self->inputs[i];
-
-		combinations *= input->dictionary_size + 1;
-		if (input->codes == NULL || combinations > BATCH_CAPACITY)
-			return false;
-	}
-	memset(numbers, 0, count * sizeof(uint16_t));
-	for (int i = 0; i < input_count; i++)
-	{
-		const Vector *input = &self->inputs[i];
-		uint16_t null_code = (uint16_t) input->dictionary_size;
-
-		selection()->append_codes(input->codes, count, null_code + 1, numbers);
-		for (int row = 0; input->nulls != NULL && row < count; row++)
-			numbers[row] += input->nulls[row] * (null_code - input->codes[row]);
-		same_dictionaries &= self->dictionary_ids[i] == input->dictionary_id;
-		self->dictionary_ids[i] = input->dictionary_id;
-	}
-	if (!same_dictionaries)
-	{
-		memset(self->slot_of_codes, 0xFF, combinations * sizeof(uint16_t));
-		self->slot_count = 0;
-	}
-	return true;
-}
-
-/* Replaces each combination of codes by its slot, and finds the groups of the new ones. */
+/* The same for the listed rows of the inputs. */
 static void
-assign_slots(Grouper *self, int count, uint16_t *numbers)
+find_some_states(Grouper *self, const uint16_t *rows, int count, char **states)
 {
 	Positions positions = self->spec->program_inputs;
-	uint16_t *slot_of_codes = self->slot_of_codes;
+
+	for (int i = 0; i < positions.count; i++)
+		self->inputs[i] =
+			vector_gather(&self->inputs[i], rows, count, &self->input_buffers[positions.at[i]]);
+	find_states(self, count, states);
+}
+
+static void
+find_slots(Grouper *self, int count, uint16_t *slots)
+{
+	uint16_t *slot_of_number = self->slot_of_number;
 	uint16_t firsts[BATCH_CAPACITY];
 	int new_count = 0;
 
+	if (self->coding.has_changed)
+	{
+		memset(slot_of_number, 0xFF, self->coding.combinations * sizeof(uint16_t));
+		self->slot_count = 0;
+	}
+	key_coding_narrow_numbers(&self->coding, self->inputs, count, slots);
 	for (int row = 0; row < count; row++)
 	{
-		if (__builtin_expect(slot_of_codes[numbers[row]] == NO_SLOT, false))
+		if (__builtin_expect(slot_of_number[slots[row]] == NO_SLOT, false))
 		{
-			slot_of_codes[numbers[row]] = (uint16_t) (self->slot_count + new_count);
+			slot_of_number[slots[row]] = (uint16_t) (self->slot_count + new_count);
 			firsts[new_count++] = (uint16_t) row;
 		}
-		numbers[row] = slot_of_codes[numbers[row]];
+		slots[row] = slot_of_number[slots[row]];
 	}
-	if (new_count == 0)
-		return;
-	for (int i = 0; i < positions.count; i++)
-		self->inputs[i] = vector_gather(&self->inputs[i], firsts, new_count,
-										&self->input_buffers[positions.at[i]]);
-	find_states(self, new_count, &self->slot_states[self->slot_count]);
+	if (new_count > 0)
+		find_some_states(self, firsts, new_count, &self->slot_states[self->slot_count]);
 	self->slot_count += new_count;
+}
+
+static void
+prepare_cache(Grouper *self)
+{
+	uint64_t combinations = self->coding.combinations;
+	int shift =
+		__builtin_clzll(combinations < LARGEST_CACHE / 2 ? 2 * combinations : LARGEST_CACHE - 1);
+
+	/* Numbers of an earlier coding are never met again, so the cache need not be cleared for them.
+	 */
+	if (self->cache == NULL || shift < self->cache_shift || self->next_first_number > INT64_MAX)
+	{
+		arena_release(self->cache_arena);
+		self->cache = arena_new(self->cache_arena, CachedGroup, (UINT64_MAX >> shift) + 1);
+		self->cache_shift = shift;
+		self->next_first_number = 1;
+	}
+	self->first_number = self->next_first_number;
+	self->next_first_number += combinations;
+}
+
+static CachedGroup *
+cache_entry(const Grouper *self, uint64_t number)
+{
+	return &self->cache[number * UINT64_C(0x9E3779B97F4A7C15) >> self->cache_shift];
+}
+
+static void
+find_cached_states(Grouper *self, int count, char **states)
+{
+	uint64_t numbers[BATCH_CAPACITY];
+	uint16_t missed[BATCH_CAPACITY];
+	char *found[BATCH_CAPACITY];
+	int miss_count = 0;
+
+	if (self->coding.has_changed)
+		prepare_cache(self);
+	key_coding_numbers(&self->coding, self->inputs, count, numbers);
+	for (int row = 0; row < count; row++)
+	{
+		const CachedGroup *entry = cache_entry(self, numbers[row] += self->first_number);
+
+		states[row] = entry->states;
+		missed[miss_count] = (uint16_t) row;
+		miss_count += entry->number != numbers[row];
+	}
+	if (miss_count > 0)
+		find_some_states(self, missed, miss_count, found);
+	for (int i = 0; i < miss_count; i++)
+		*cache_entry(self, numbers[missed[i]]) =
+			(CachedGroup){numbers[missed[i]], states[missed[i]] = found[i]};
+
+	self->lookups += count;
+	self->misses += miss_count;
+	if (self->lookups < LARGEST_CACHE)
+		return;
+	if ((double) self->misses > USELESS_MISS_RATE * (double) self->lookups)
+		self->uncoded_batches = LONG_PAUSE;
+	self->lookups = self->misses = 0;
+}
+
+/* One word is its own number, so it only gains from slots. */
+static bool
+keys_are_coded(Grouper *self, int count)
+{
+	if (self->uncoded_batches > 0)
+	{
+		self->uncoded_batches--;
+		return false;
+	}
+	if (key_coding_fit(&self->coding, self->inputs, count) &&
+		(self->coding.shape.width > 1 || self->inputs[0].codes != NULL ||
+		 self->coding.combinations <= FEW_WORDS))
+		return true;
+	self->coding.combinations = 0;
+	self->uncoded_batches = SHORT_PAUSE;
+	return false;
 }
 
 void
 grouper_add(Grouper *self, const Batch *batch)
 {
-	const GroupSpec *spec = self->spec;
 	uint16_t slots[SELECTION_CAPACITY];
 	char *states[BATCH_CAPACITY];
 	GroupTargets targets = {.states = states};
 
 	pick_inputs(self, batch);
-	if (spec->key_count == 0)
+	if (self->spec->key_count == 0)
 		targets = (GroupTargets){self->slot_states, NULL, 1};
-	else if (combine_codes(self, batch->count, slots))
+	else if (!keys_are_coded(self, batch->count))
+		find_states(self, batch->count, states);
+	else if (self->coding.combinations > BATCH_CAPACITY)
+		find_cached_states(self, batch->count, states);
+	else
 	{
-		assign_slots(self, batch->count, slots);
+		find_slots(self, batch->count, slots);
 		targets = (GroupTargets){self->slot_states, slots, self->slot_count};
 	}
-	else
-		find_states(self, batch->count, states);
 	if (self->aggregation != NULL)
 		aggregation_update(self->aggregation, batch->columns, batch->count, &targets);
 }

@@ -4,6 +4,7 @@
 
 #include "exec/group.h"
 #include "exec/group_table.h"
+#include "exec/key_codes.h"
 #include "exec/spill.h"
 
 typedef struct Grouper
@@ -15,11 +16,23 @@ typedef struct Grouper
 	Vector *inputs;
 	VectorBuffer *input_buffers;
 
-	/* While all keys are dictionary codes, each combination of codes is looked up only once. */
-	uint64_t *dictionary_ids;
+	/* Where the keys can be made one number, the group of each number is looked up only once. */
+	KeyCoding coding;
+	Arena *cache_arena;
+	int uncoded_batches; /* to go, before that is tried again */
+
+	/* For few numbers: each has a slot. */
 	int slot_count;
-	uint16_t slot_of_codes[BATCH_CAPACITY];
+	uint16_t slot_of_number[BATCH_CAPACITY];
 	char *slot_states[BATCH_CAPACITY];
+
+	/* For many: a cache that may forget. Each coding takes its numbers from `first_number` on. */
+	struct CachedGroup *cache;
+	int cache_shift;
+	uint64_t first_number;
+	uint64_t next_first_number;
+	uint64_t lookups;
+	uint64_t misses;
 } Grouper;
 
 /* The groups go to `arena`. They and their states outlast the lane. */

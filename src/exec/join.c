@@ -269,8 +269,8 @@ read_pairs(JoinCursor *self, const JoinColumn *columns, int width, VectorBuffer 
 
 	for (int i = 0; i < width && count > 0; i++)
 		if (columns[i].side == FROM_BUILD)
-			result[i] = rows_read(&self->table->layout, columns[i].index, self->pair_rows, count,
-								  &buffers[i]);
+			result[i] =
+				join_table_read(self->table, columns[i].index, self->pair_rows, count, &buffers[i]);
 		else if (columns[i].side == FROM_MARK)
 			result[i] = read_marks(self, &buffers[i]);
 		else if (self->probe == NULL)

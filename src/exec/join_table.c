@@ -1,8 +1,13 @@
 #include "exec/join_table.h"
 
+#include "exec/row_dictionary.h"
+
 #define POINTER_BITS 48
 #define POINTER_MASK ((UINT64_C(1) << POINTER_BITS) - 1)
 #define ROWS_PER_LANE 8192
+
+/* Encoding a string costs about as much as it saves on this many reads. */
+#define READS_PER_ENCODING 4
 
 /* What the directory and the filters take for each row, at most. */
 #define INDEX_BYTES 24
@@ -297,6 +302,30 @@ join_table_finish(JoinTable *table)
 	operator_finish(&table->op);
 }
 
+static void
+encode_strings(void *argument, int lane)
+{
+	JoinTable *table = argument;
+	Run *run = table->op.run;
+
+	for (int column;
+		 (column = table->build.key_count + table->next_encoded++) < table->build.shape.width;)
+		if (table->build.shape.kinds[column] == VALUE_BYTES)
+			table->dictionaries[column] = rows_encode(&table->layout, column, &table->rows,
+													  ++run->dictionaries, &table->op.arenas[lane]);
+}
+
+Vector
+join_table_read(const JoinTable *table, int column, char *const *rows, int count,
+				VectorBuffer *buffer)
+{
+	const Vector *dictionary = &table->dictionaries[column];
+
+	return dictionary->values != NULL
+			   ? rows_read_codes(&table->layout, column, dictionary, rows, count, buffer)
+			   : rows_read(&table->layout, column, rows, count, buffer);
+}
+
 void
 join_table_build(JoinTable *table, bool chained)
 {
@@ -326,6 +355,9 @@ join_table_build(JoinTable *table, bool chained)
 		for_all_blocks(table, fill_filters);
 	if (table->lead_is_key && has_filters && build->keys[0].filter->set.bits != NULL)
 		table->dense = &build->keys[0].filter->set;
+	if (table->null_keyed_rows.count == 0 && build->shape.width > build->key_count &&
+		READS_PER_ENCODING * (double) table->rows.count < build->output_rows)
+		for_all_blocks(table, encode_strings);
 	if (!chained && table->dense != NULL)
 		return;
 	make_directory(table, &table->op.arenas[0]);
@@ -398,6 +430,7 @@ join_table_create(OperatorBase base, JoinBuild build, bool keeps_null_keys)
 	JoinTable *table = operator_create(base, &no_methods, sizeof(JoinTable));
 
 	table->build = build;
+	table->dictionaries = arena_new(&base.run->arena, Vector, build.shape.width);
 	table->file = spill_file_create(&table->op);
 	table->partition_count = spill_partition_count(base.run);
 	table->row_arenas = run_lane_arenas(base.run);

@@ -26,7 +26,8 @@ typedef struct JoinBuild
 	Shape shape;
 	const JoinKey *keys;
 	int key_count;
-	double probe_rows; /* about how many rows will be tested against the keys */
+	double output_rows; /* about how many the join will deliver */
+	double probe_rows;  /* about how many rows will be tested against the keys */
 } JoinBuild;
 
 typedef struct JoinTable
@@ -54,6 +55,10 @@ typedef struct JoinTable
 	SpillFile *file;
 	int partition_count;
 	ChunkList *partitions; /* and one more list, of the null-keyed rows */
+
+	/* Per column. Strings that will be read many times become codes of these. */
+	Vector *dictionaries;
+	atomic_int next_encoded;
 
 	DenseSet *dense; /* or NULL */
 	bool unique;     /* only known of dense keys */
@@ -89,6 +94,9 @@ typedef struct Candidates
 /* `keys` are flat. Dense keys are only given chains on demand, for their bitmap is exact. */
 void join_table_probe(const JoinTable *table, const Vector *keys, int count, bool wants_chains,
 					  Candidates *found);
+
+Vector join_table_read(const JoinTable *table, int column, char *const *rows, int count,
+					   VectorBuffer *buffer);
 
 static inline char *
 chain_next(const char *row)

@@ -129,7 +129,8 @@ decode(MorselReader *reader, int column, const uint16_t *rows, int count)
 		vector.codes = values;
 	}
 	if (reader->morsel->columns[column].null_count > 0 &&
-		chunk_decode_nulls(open->chunk, rows, count, buffer_nulls(buffer)))
+		chunk_decode_nulls(open->chunk, rows, count, buffer_nulls(buffer)) &&
+		memchr(buffer->nulls, 1, count) != NULL)
 		vector.nulls = buffer->nulls;
 
 	if (vector.codes != NULL)

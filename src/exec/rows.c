@@ -101,13 +101,23 @@ rows_read(const RowLayout *layout, int column, char *const *rows, int count, Vec
 	else
 		for (int i = 0; i < count; i++)
 			((int64_t *) values)[i] = *(int64_t *) (rows[i] + offset);
+	return (Vector){.values = values,
+					.nulls = rows_read_nulls(layout, column, rows, count, buffer)};
+}
+
+const uint8_t *
+rows_read_nulls(const RowLayout *layout, int column, char *const *rows, int count,
+				VectorBuffer *buffer)
+{
 	if (!layout->has_nulls[column])
-		return (Vector){.values = values};
+		return NULL;
 
 	uint8_t *restrict nulls = buffer_nulls(buffer);
+	uint8_t any = 0;
+
 	for (int i = 0; i < count; i++)
-		nulls[i] = row_is_null(layout, rows[i], column);
-	return (Vector){.values = values, .nulls = nulls};
+		any |= nulls[i] = row_is_null(layout, rows[i], column);
+	return any ? nulls : NULL;
 }
 
 ALWAYS_INLINE void

@@ -45,6 +45,10 @@ void rows_write(const RowLayout *layout, int column, const Vector *vector, const
 Vector rows_read(const RowLayout *layout, int column, char *const *rows, int count,
 				 VectorBuffer *buffer);
 
+/* NULL if none of the rows has one. */
+const uint8_t *rows_read_nulls(const RowLayout *layout, int column, char *const *rows, int count,
+							   VectorBuffer *buffer);
+
 /* Clears same[i] where that column of rows[i] is not row picks[i] of `vector`. NULLs are alike. */
 void rows_compare(const RowLayout *layout, int column, const Vector *vector, const uint16_t *picks,
 				  char *const *rows, int count, uint8_t *same);

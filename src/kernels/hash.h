@@ -14,24 +14,35 @@ hash_word(uint64_t seed, uint64_t word)
 	return mixed ^ (mixed >> 32);
 }
 
+/* Takes in two words with one multiplication. Adding them as well keeps a zero factor harmless. */
+ALWAYS_INLINE uint64_t
+hash_pair(uint64_t seed, const char *first, const char *second)
+{
+	uint64_t a;
+	uint64_t b;
+
+	memcpy(&a, first, sizeof(a));
+	memcpy(&b, second, sizeof(b));
+	unsigned __int128 product = (unsigned __int128) (a ^ UINT64_C(0x9E3779B97F4A7C15)) *
+								(b ^ seed ^ UINT64_C(0xD6E8FEB86659FD93));
+
+	return ((uint64_t) product ^ (uint64_t) (product >> 64)) + (a ^ seed) + (b << 1);
+}
+
 ALWAYS_INLINE uint64_t
 hash_string(uint64_t seed, const ByteString *string)
 {
-	uint64_t hash = hash_word(seed, string->words[0]);
-	uint64_t word = string->words[1];
+	if (string->length <= STRING_INLINE_LENGTH)
+		return hash_word(
+			0, hash_pair(seed, (const char *) &string->words[0], (const char *) &string->words[1]));
 
-	if (string->length > STRING_INLINE_LENGTH)
-	{
-		const char *last = string->pointer + string->length - sizeof(word);
+	const char *at = string->pointer;
+	const char *end = at + string->length;
+	uint64_t hash = seed + string->length;
 
-		for (const char *at = string->pointer + sizeof(string->prefix); at < last; at += 8)
-		{
-			memcpy(&word, at, sizeof(word));
-			hash = hash_word(hash, word);
-		}
-		memcpy(&word, last, sizeof(word));
-	}
-	return hash_word(hash, word);
+	for (; end - at > 16; at += 16)
+		hash = hash_pair(hash, at, at + 8);
+	return hash_word(0, hash_pair(hash, string->length >= 16 ? end - 16 : at, end - 8));
 }
 
 #endif

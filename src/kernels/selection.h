@@ -45,8 +45,11 @@ typedef struct SelectionKernels
 	void (*word_range)(const int64_t *words, int count, int64_t *min, int64_t *max);
 	void (*mix_hashes)(const int64_t *words, int count, uint64_t *hashes);
 
-	/* Appends one digit, in base `radix`, to each number. */
-	void (*append_codes)(const uint16_t *codes, int count, uint16_t radix, uint16_t *numbers);
+	/* Appends a digit in base `radix` to each number: a row's code, or its word less `low`. */
+	void (*append_narrow_digit)(const Vector *column, int64_t low, uint16_t radix, int count,
+								uint16_t *numbers);
+	void (*append_digit)(const Vector *column, int64_t low, uint64_t radix, int count,
+						 uint64_t *numbers);
 } SelectionKernels;
 
 SIMD_DECLARE(SelectionKernels, selection_kernels);

@@ -175,12 +175,23 @@ mix_hashes(const int64_t *words, int count, uint64_t *restrict hashes)
 		hashes[i] = hash_word(hashes[i], words[i]);
 }
 
-static void
-append_codes(const uint16_t *codes, int count, uint16_t radix, uint16_t *restrict numbers)
-{
-	for (int i = 0; i < count; i++)
-		numbers[i] = (uint16_t) (numbers[i] * radix + codes[i]);
-}
+#define DEFINE_APPEND_DIGIT(name, Number)                                                          \
+	static void name(const Vector *column, int64_t low, Number radix, int count,                   \
+					 Number numbers[restrict])                                                     \
+	{                                                                                              \
+		const uint16_t *codes = column->codes;                                                     \
+		const uint64_t *words = column->values;                                                    \
+                                                                                                   \
+		if (codes != NULL)                                                                         \
+			for (int i = 0; i < count; i++)                                                        \
+				numbers[i] = (Number) ((uint64_t) numbers[i] * radix + codes[i]);                  \
+		else                                                                                       \
+			for (int i = 0; i < count; i++)                                                        \
+				numbers[i] = (Number) ((uint64_t) numbers[i] * radix + (words[i] - low));          \
+	}
+
+DEFINE_APPEND_DIGIT(append_narrow_digit, uint16_t)
+DEFINE_APPEND_DIGIT(append_digit, uint64_t)
 
 const SelectionKernels SIMD_NAME(selection_kernels) = {
 	.true_rows = true_rows,
@@ -193,5 +204,6 @@ const SelectionKernels SIMD_NAME(selection_kernels) = {
 	.gather_words = gather_words,
 	.word_range = word_range,
 	.mix_hashes = mix_hashes,
-	.append_codes = append_codes,
+	.append_narrow_digit = append_narrow_digit,
+	.append_digit = append_digit,
 };

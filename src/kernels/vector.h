@@ -77,21 +77,34 @@ string_bytes(const ByteString *string)
 	return string->length <= STRING_INLINE_LENGTH ? string->inline_bytes : string->pointer;
 }
 
-/* A long result borrows `bytes`. */
+/* The first `count` bytes, of at most eight, as a little-endian word. It reads no others. */
+ALWAYS_INLINE uint64_t
+load_bytes(const char *bytes, uint32_t count)
+{
+	const uint8_t *octets = (const uint8_t *) bytes;
+	uint32_t head;
+	uint32_t tail;
+
+	if (count == 0)
+		return 0;
+	if (count < 4)
+		return octets[0] | octets[count / 2] << count / 2 * 8 |
+			   octets[count - 1] << (count - 1) * 8;
+	memcpy(&head, bytes, sizeof(head));
+	memcpy(&tail, bytes + count - 4, sizeof(tail));
+	return head | (uint64_t) tail << (count - 4) * 8;
+}
+
+/* A long result borrows `bytes`. It is built in registers: copying into it would stall its reader.
+ */
 ALWAYS_INLINE ByteString
 string_make(const char *bytes, uint32_t length)
 {
-	ByteString string = {.words = {0, 0}};
-
-	string.length = length;
-	if (length <= STRING_INLINE_LENGTH)
-		memcpy(string.inline_bytes, bytes, length);
-	else
-	{
-		memcpy(string.prefix, bytes, sizeof(string.prefix));
-		string.pointer = bytes;
-	}
-	return string;
+	if (length <= 4)
+		return (ByteString){.words = {length | load_bytes(bytes, length) << 32, 0}};
+	return (ByteString){.words = {length | load_bytes(bytes, 4) << 32,
+								  length <= STRING_INLINE_LENGTH ? load_bytes(bytes + 4, length - 4)
+																 : (uintptr_t) bytes}};
 }
 
 ALWAYS_INLINE bool

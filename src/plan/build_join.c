@@ -171,6 +171,7 @@ build_join(Builder *builder, Rel *join, Demand demand)
 	plan.spec.probe_keys = finish_program(join, plan.probe_program);
 	build->program = finish_program(join, plan.build_program);
 	build->shape = (Shape){list_length(plan.stored), plan.kinds};
+	build->output_rows = join->rows;
 	build->probe_rows = rows_read_below(builder, plan.probe);
 	build->input = build_rel(builder, plan.build, ALL_ROWS);
 	plan.spec.probe = build_rel(builder, plan.probe, (Demand){demand.may_stop, NO_LIMIT});
