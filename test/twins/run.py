@@ -92,8 +92,14 @@ class Trial:
         for name in self.primary.psql("SELECT gid FROM pg_prepared_xacts").split():
             self.primary.psql(f"{self.random.choice(['COMMIT', 'ROLLBACK'])} PREPARED '{name}'")
 
+    def drop_unfinished_indexes(self) -> None:
+        unfinished = "SELECT indexrelid::regclass FROM pg_index WHERE NOT indisvalid"
+        for name in self.primary.psql(unfinished).split():
+            self.primary.psql(f"DROP INDEX {name}")
+
     def check(self) -> None:
         self.settle_prepared_transactions()
+        self.drop_unfinished_indexes()
         await_replay(self.standby, self.primary)
         for cluster in (self.primary, self.standby):
             with Session.open(cluster.conninfo()) as session, ignoring_conflicts():
@@ -131,7 +137,7 @@ def run(primary: Cluster, crashes: int, seconds: float, seed: int) -> Counter[st
     """Returns how many steps of each kind were completed."""
     logging.getLogger("psycopg").setLevel(logging.ERROR)  # It warns of each lost connection.
     primary.psql(SCHEMA)
-    with standby_of(primary) as standby:
+    with standby_of(primary, {"hot_standby_feedback": "off" if seed % 2 else "on"}) as standby:
         trial = Trial(primary, standby, seed)
         for number in range(1, crashes + 1):
             trial.run_round(number, seconds)

@@ -15,6 +15,7 @@ import psycopg
 from harness.session import Session, TextRow
 
 HEAP, LASER = "ledger_heap", "ledger_laser"
+COLUMNS = "id, account, amount, note"
 ACCOUNTS = 200
 HOT_ROWS = 40
 TARGET_ROWS = 30_000
@@ -89,6 +90,18 @@ def check_snapshot(session: Session) -> None:
         compare_tables(session, list(WAYS_TO_READ))
 
 
+def check_slow_cursor(session: Session) -> None:
+    """The scan stands still in the middle while vacuum merges groups and reuses their space."""
+    with session.transaction():
+        session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        session.execute(f"DECLARE slow CURSOR FOR SELECT id, amount, md5(note) FROM {LASER}")
+        rows = session.text_rows("FETCH 100 FROM slow")
+        session.execute("SELECT pg_sleep(0.2)")
+        rows += session.text_rows("FETCH ALL FROM slow")
+        expected = session.text_rows(f"SELECT id, amount, md5(note) FROM {HEAP}")
+        expect_same(f"by cursor in {session.info.host}", expected, rows)
+
+
 class Actor:
     """Each public method is one step of a role."""
 
@@ -97,7 +110,7 @@ class Actor:
         self.random = random.Random(seed)
 
     def read(self) -> None:
-        check_snapshot(self.session)
+        self.random.choice([check_snapshot, check_slow_cursor])(self.session)
 
     def maintain(self) -> None:
         chores = {
@@ -107,7 +120,11 @@ class Actor:
             f"SELECT laser.verify('{LASER}')": 2,
             "CHECKPOINT": 1,
             f"REINDEX INDEX {LASER}_account": 0.5,
+            f"REINDEX INDEX CONCURRENTLY {LASER}_account": 0.5,
+            f"REINDEX INDEX CONCURRENTLY {LASER}_pkey": 0.5,
             f"VACUUM FULL {LASER}": 0.1,
+            f"CLUSTER {LASER} USING {LASER}_pkey": 0.1,
+            f"ALTER TABLE {LASER} DROP IF EXISTS spare, ADD spare text DEFAULT 'spare'": 0.1,
         }
         (chore,) = self.random.choices(list(chores), list(chores.values()))
         cursor = self.session.execute(chore)
@@ -169,7 +186,7 @@ class Actor:
         with self.session.cursor().copy(f"COPY ({self._new_rows()}) TO STDOUT") as source:
             data = b"".join(source)
         for table in self._tables():
-            with self.session.cursor().copy(f"COPY {table} FROM STDIN") as target:
+            with self.session.cursor().copy(f"COPY {table} ({COLUMNS}) FROM STDIN") as target:
                 target.write(data)
 
     def _upsert(self) -> None:
@@ -177,7 +194,7 @@ class Actor:
         results = {
             table: self.session.text_rows(f"""
                 INSERT INTO {table} AS t VALUES ({key}, {key}, 1, 'hot')
-                ON CONFLICT (id) DO UPDATE SET amount = t.amount + 1 RETURNING *
+                ON CONFLICT (id) DO UPDATE SET amount = t.amount + 1 RETURNING {COLUMNS}
             """)
             for table in self._tables()
         }
@@ -209,19 +226,21 @@ class Actor:
         change = self.random.choice(
             ["amount = amount + 1", f"account = (account + 1) % {ACCOUNTS}", "note = md5(note)"]
         )
-        self._mirror(f"UPDATE {{table}} SET {change} WHERE {{rows}} RETURNING *", self._predicate())
+        self._mirror(
+            f"UPDATE {{table}} SET {change} WHERE {{rows}} RETURNING {COLUMNS}", self._predicate()
+        )
 
     def _delete(self) -> None:
         size = self.session.value(f"SELECT reltuples FROM pg_class WHERE relname = '{HEAP}'")
         crowded = size > TARGET_ROWS and self.random.random() < 0.2
         thinning = f"id % 17 = {self.random.randrange(17)} AND id > {HOT_ROWS}"
         predicate = thinning if crowded else self._predicate()
-        self._mirror("DELETE FROM {table} WHERE {rows} RETURNING *", predicate)
+        self._mirror(f"DELETE FROM {{table}} WHERE {{rows}} RETURNING {COLUMNS}", predicate)
 
     def _lock(self) -> None:
         """A key-share lock lets others change the row, so only the keys are compared."""
         mode = self.random.choice(["UPDATE", "NO KEY UPDATE", "SHARE", "KEY SHARE"])
-        columns = "id" if mode == "KEY SHARE" else "*"
+        columns = "id" if mode == "KEY SHARE" else COLUMNS
         self._mirror(
             f"SELECT {columns} FROM {{table}} WHERE {{rows}} FOR {mode}", self._predicate()
         )
