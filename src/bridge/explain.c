@@ -180,7 +180,7 @@ operator_name(Explainer *explainer, const Rel *rel)
 	static const char *const kinds[] = {
 		[REL_STOCK] = "Stock Subplan", [REL_VALUES] = "Values",       [REL_FILTER] = "Filter",
 		[REL_PROJECT] = "Project",     [REL_AGGREGATE] = "Aggregate", [REL_SORT] = "Sort",
-		[REL_LIMIT] = "Limit",         [REL_APPEND] = "Append",       [REL_WINDOW] = "Window",
+		[REL_LIMIT] = "Limit",         [REL_APPEND] = "Append",       [REL_WINDOW] = "Window", [REL_EXPAND] = "Expand",
 	};
 	static const char *const joins[][2] = {
 		[INNER_JOIN] = {"Join", "Join"},

@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 
 #include "bridge/datum.h"
+#include "bridge/expansion.h"
 #include "exec/append.h"
 #include "exec/funnel.h"
 #include "exec/limit.h"
@@ -118,6 +119,25 @@ build_evaluation(Builder *builder, Rel *rel, Demand demand)
 		evaluations[foreach_current_index(row)] = compile_evaluation(builder, rel, lfirst(row));
 	return evaluate_create(base_of(builder, rel), row_by_row ? funnel_create(input) : input,
 						   evaluations, list_length(rows), row_by_row);
+}
+
+static Operator *
+build_expansion(Builder *builder, Rel *rel, Demand demand)
+{
+	List *inputs = column_list(rel_input(rel)->needed);
+	List *needed = column_list(rel->needed);
+	ValueType *types = palloc(list_length(needed) * sizeof(ValueType));
+
+	if (rel->set_functions == NULL)
+		rel->set_functions = set_functions_prepare(
+			builder->compiler.parent, rel->expressions,
+			rel->stock != NULL ? ((FunctionScan *) rel->stock)->functions : NIL, inputs);
+	for (int i = 0; i < list_length(needed); i++)
+		types[i] = value_type_of(plan_column(builder->plan, list_nth_int(needed, i))->var->vartype);
+	return expansion_create(
+		base_of(builder, rel), build_rel(builder, rel_input(rel), (Demand){demand.may_stop, NO_LIMIT}),
+		rel->set_functions, positions_of(needed, list_concat_copy(inputs, rel->columns)), types,
+		rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
 }
 
 static SortOrder
@@ -240,6 +260,8 @@ build_rel(Builder *builder, Rel *rel, Demand demand)
 			return build_join(builder, rel, demand);
 		case REL_AGGREGATE:
 			return build_aggregate(builder, rel);
+		case REL_EXPAND:
+			return build_expansion(builder, rel, demand);
 		case REL_WINDOW:
 			return build_window(builder, rel, demand);
 		case REL_SORT:

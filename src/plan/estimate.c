@@ -380,6 +380,9 @@ estimate_rel(Builder *builder, Rel *rel)
 			rel->rows = limited_rows(rel);
 			break;
 		case REL_JOIN:
+		case REL_EXPAND:
+			rel->rows *= rel->fanout;
+			break;
 		case REL_WINDOW:
 		case REL_SORT:
 			break;

@@ -5,6 +5,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
 #include "plan/lifter.h"
@@ -222,10 +223,8 @@ node_name(const Plan *plan)
 		case T_RecursiveUnion:
 		case T_WorkTableScan:
 			return "a recursive query";
-		case T_ProjectSet:
-		case T_FunctionScan:
 		case T_TableFuncScan:
-			return "a set-returning function";
+			return "XMLTABLE or JSON_TABLE";
 		case T_ForeignScan:
 			return "a foreign table";
 		case T_SampleScan:
@@ -256,6 +255,10 @@ lift_node(Lifter *lifter, Plan *plan)
 			return lift_cte_scan(lifter, (CteScan *) plan);
 		case T_ValuesScan:
 			return lift_values_scan(lifter, (ValuesScan *) plan);
+		case T_FunctionScan:
+			return lift_function_scan(lifter, (FunctionScan *) plan);
+		case T_ProjectSet:
+			return lift_project_set(lifter, (ProjectSet *) plan);
 		case T_Result:
 			return lift_result(lifter, (Result *) plan);
 		case T_Append:
@@ -331,7 +334,8 @@ static bool
 delivers_partial_states(const Plan *plan)
 {
 	if (IsA(plan, Agg))
-		return DO_AGGSPLIT_SKIPFINAL(((const Agg *) plan)->aggsplit);
+		return DO_AGGSPLIT_SKIPFINAL(((const Agg *) plan)->aggsplit) &&
+			   contain_agg_clause((Node *) plan->targetlist);
 	if (IsA(plan, Append))
 		return delivers_partial_states(linitial(((const Append *) plan)->appendplans));
 	if (IsA(plan, MergeAppend))

@@ -4,8 +4,11 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 
 #include "plan/lifter.h"
+#include "plan/rollup.h"
 
 /* The scope of an Agg's conditions and targets. */
 typedef struct AggScope
@@ -14,7 +17,31 @@ typedef struct AggScope
 	Lifted input;
 	Rel *aggregate;      /* NULL in a partial aggregate, whose calls are left to the final one */
 	Bitmapset *left_out; /* the positions of the input's targets that this grouping set lacks */
+
+	/* If the calls are computed already: the stock ones, and an expression for each. */
+	List *stock_calls;
+	List *call_results;
 } AggScope;
+
+typedef struct KeySet
+{
+	const Agg *phase; /* the set is the first `key_count` of its keys */
+	int key_count;
+	Bitmapset *keys; /* their positions among the input's targets */
+
+	/* When it is rolled up, its groups. Their targets are the input's, then the calls' parts. */
+	Lifted groups;
+	SharedRel *shared;
+} KeySet;
+
+typedef struct GroupingSets
+{
+	Lifter *lifter;
+	Lifted input;
+	SharedRel *shared; /* the input */
+	List *sets;
+	List *stock_calls; /* if they are rolled up */
+} GroupingSets;
 
 static Aggref *
 translate_call(AggScope *self, const Aggref *stock)
@@ -68,6 +95,9 @@ translate_aggregated(Scope *scope, Node *node)
 		return make_null_like((Expr *) node);
 	if (!IsA(node, Aggref))
 		return NULL;
+	for (int i = 0; i < list_length(self->stock_calls); i++)
+		if (equal(list_nth(self->stock_calls, i), node))
+			return list_nth(self->call_results, i);
 	Aggref *call = translate_call(self, (Aggref *) node);
 
 	if (self->aggregate == NULL)
@@ -115,13 +145,14 @@ order_of_groups(const Lifted *input, const Rel *aggregate)
 static Lifted
 aggregate_rows(AggScope *self, const Agg *agg, const List *entries, List *order)
 {
-	Lifted rows = {.rel = self->aggregate, .order = order};
+	Lifted rows = {.rel = self->aggregate ? self->aggregate : self->input.rel, .order = order};
 
 	self->scope.outer = self->input.targets;
 	self->scope.translate_special = translate_aggregated;
 	apply_conditions(&self->scope, &rows, agg->plan.qual);
 	rows = apply_targets(&self->scope, rows, entries);
-	complete_aggregate(self->scope.lifter, self->aggregate, self->input);
+	if (self->aggregate != NULL)
+		complete_aggregate(self->scope.lifter, self->aggregate, self->input);
 	return rows;
 }
 
@@ -172,52 +203,160 @@ entries_with_order(const Agg *agg, const Lifted *input, List **order)
 	return entries;
 }
 
-/* Each set is an aggregate of its own over the shared input. */
+static List *
+list_sets(Agg *agg)
+{
+	List *sets = NIL;
+	ListCell *cell;
+	ListCell *keys;
+
+	foreach (cell, lcons(agg, list_copy(agg->chain)))
+		foreach (keys, ((Agg *) lfirst(cell))->groupingSets)
+		{
+			KeySet *set = palloc0(sizeof(KeySet));
+
+			set->phase = lfirst(cell);
+			set->key_count = list_length(lfirst(keys));
+			for (int i = 0; i < set->key_count; i++)
+				set->keys = bms_add_member(set->keys, set->phase->grpColIdx[i]);
+			sets = lappend(sets, set);
+		}
+	return sets;
+}
+
+/* NIL unless there are calls, and all can be rolled up. */
+static List *
+calls_to_roll_up(const Agg *agg)
+{
+	List *calls = NIL;
+	ListCell *cell;
+
+	foreach (cell, pull_var_clause((Node *) list_make2(agg->plan.targetlist, agg->plan.qual),
+								   PVC_INCLUDE_AGGREGATES))
+		if (IsA(lfirst(cell), Aggref))
+		{
+			if (!call_can_roll_up(lfirst(cell)))
+				return NIL;
+			calls = list_append_unique(calls, lfirst(cell));
+		}
+	return calls;
+}
+
+static AggScope
+group_by_set(Lifter *lifter, SharedRel *shared, const Lifted *rows, const KeySet *set)
+{
+	AggScope self = {{.lifter = lifter}, .input = read_shared(lifter, shared, rows)};
+
+	self.aggregate = group_by(lifter, &self.input, set->key_count, set->phase->grpColIdx,
+							  set->phase->grpOperators, set->phase->grpCollations);
+	return self;
+}
+
+/* Makes the groups of `set` from those of `finer`, or if that is NULL from the input. */
+static void
+roll_up(const GroupingSets *all, KeySet *set, const KeySet *finer)
+{
+	LogicalPlan *plan = all->lifter->plan;
+	AggScope self = group_by_set(all->lifter, finer ? finer->shared : all->shared,
+								 finer ? &finer->groups : &all->input, set);
+	List *targets = list_truncate(list_copy(self.input.targets), list_length(all->input.targets));
+	ListCell *stock;
+	ListCell *part;
+
+	foreach (stock, all->stock_calls)
+		foreach (part, rollup_parts(finer ? lfirst(stock) : translate_call(&self, lfirst(stock))))
+		{
+			Aggref *call = finer == NULL
+							   ? lfirst(part)
+							   : rollup_merge(lfirst(part),
+											  list_nth(self.input.targets, list_length(targets)));
+
+			targets = lappend(targets, plan_var(plan, rel_add_call(plan, self.aggregate, call)));
+		}
+	complete_aggregate(all->lifter, self.aggregate, self.input);
+	set->groups = (Lifted){.rel = self.aggregate, .targets = targets};
+	set->shared = palloc0(sizeof(SharedRel));
+	set->shared->body = self.aggregate;
+}
+
+static int
+compare_finer_first(const ListCell *a, const ListCell *b)
+{
+	return bms_num_members(((KeySet *) lfirst(b))->keys) -
+		   bms_num_members(((KeySet *) lfirst(a))->keys);
+}
+
+/* Each set is made from the nearest one that has all its keys. */
+static void
+roll_up_sets(const GroupingSets *all)
+{
+	List *sets = list_copy(all->sets);
+
+	list_sort(sets, compare_finer_first);
+	for (int i = 0; i < list_length(sets); i++)
+	{
+		KeySet *set = list_nth(sets, i);
+		int finer = i - 1;
+
+		while (finer >= 0 && !bms_is_subset(set->keys, ((KeySet *) list_nth(sets, finer))->keys))
+			finer--;
+		roll_up(all, set, finer >= 0 ? list_nth(sets, finer) : NULL);
+	}
+}
+
+static AggScope
+read_rolled_up(const GroupingSets *all, const KeySet *set)
+{
+	AggScope self = {{.lifter = all->lifter},
+					 .input = read_shared(all->lifter, set->shared, &set->groups),
+					 .stock_calls = all->stock_calls};
+	int first = list_length(all->input.targets);
+	ListCell *cell;
+
+	foreach (cell, all->stock_calls)
+	{
+		self.call_results =
+			lappend(self.call_results,
+					rollup_result(lfirst(cell), list_copy_tail(self.input.targets, first)));
+		first += list_length(rollup_parts(lfirst(cell)));
+	}
+	return self;
+}
+
+/* Each set is an aggregate of its own, over the shared input or over a finer set's groups. */
 static Lifted
 lift_grouping_sets(Lifter *lifter, Agg *agg, Lifted input)
 {
-	List *phases = lcons(agg, list_copy(agg->chain));
-	SharedRel *shared = palloc0(sizeof(SharedRel));
+	GroupingSets all = {lifter, input, palloc0(sizeof(SharedRel)), list_sets(agg),
+						plan_reads_varying_parameter(lifter, &agg->plan) ? NIL
+																		 : calls_to_roll_up(agg)};
+	Lifted *results = palloc(list_length(all.sets) * sizeof(Lifted));
 	Bitmapset *grouped = NULL;
 	List *order = NIL;
 	List *entries = entries_with_order(agg, &input, &order);
 	int width = list_length(agg->plan.targetlist);
-	int count = 0;
 	ListCell *cell;
-	ListCell *set;
 
 	if (!bms_is_empty(rel_free_columns(input.rel)))
 		refuse(lifter, "a correlated subquery cannot be unnested", "it has grouping sets");
-	if (agg->aggstrategy == AGG_SORTED && agg->chain == NIL && list_length(order) < agg->numCols)
+	if (agg->aggstrategy == AGG_SORTED && agg->chain == NIL &&
+		list_length(order) < Min(agg->numCols, list_length(input.order)))
 		refuse(lifter, "unsupported aggregate", "the order of its grouping sets is unknown");
-	foreach (cell, phases)
+	all.shared->body = input.rel;
+	if (all.stock_calls != NIL)
+		roll_up_sets(&all);
+	foreach (cell, all.sets)
+		grouped = bms_add_members(grouped, ((KeySet *) lfirst(cell))->keys);
+	foreach (cell, all.sets)
 	{
-		Agg *phase = lfirst(cell);
+		KeySet *set = lfirst(cell);
+		AggScope self = all.stock_calls != NIL ? read_rolled_up(&all, set)
+											   : group_by_set(lifter, all.shared, &input, set);
 
-		count += list_length(phase->groupingSets);
-		for (int i = 0; i < phase->numCols; i++)
-			grouped = bms_add_member(grouped, phase->grpColIdx[i]);
+		self.left_out = bms_difference(grouped, set->keys);
+		results[foreach_current_index(cell)] = aggregate_rows(&self, agg, entries, NIL);
 	}
-	Lifted *results = palloc(count * sizeof(Lifted));
-
-	shared->body = input.rel;
-	count = 0;
-	foreach (cell, phases)
-		foreach (set, ((Agg *) lfirst(cell))->groupingSets)
-		{
-			Agg *phase = lfirst(cell);
-			int key_count = list_length(lfirst(set));
-			AggScope self = {{.lifter = lifter},
-							 read_shared(lifter, shared, &input),
-							 .left_out = bms_copy(grouped)};
-
-			self.aggregate = group_by(lifter, &self.input, key_count, phase->grpColIdx,
-									  phase->grpOperators, phase->grpCollations);
-			for (int i = 0; i < key_count; i++)
-				self.left_out = bms_del_member(self.left_out, phase->grpColIdx[i]);
-			results[count++] = aggregate_rows(&self, agg, entries, NIL);
-		}
-	Lifted rows = append_rows(lifter, results, count);
+	Lifted rows = append_rows(lifter, results, list_length(all.sets));
 
 	foreach (cell, order)
 		rows.order = lappend(
@@ -285,6 +424,19 @@ lift_unique(Lifter *lifter, Unique *unique)
 										unique->uniqOperators, unique->uniqCollations));
 }
 
+/* `counts` says how many rows of each side are in a group. */
+static Rel *
+keep_by_counts(Lifter *lifter, SetOpCmd command, Rel *groups, List *counts)
+{
+	if (command == SETOPCMD_INTERSECT_ALL)
+		return repeat_by_count(lifter, groups, make_function(F_INT8SMALLER, counts));
+	if (command == SETOPCMD_EXCEPT_ALL)
+		return repeat_by_count(lifter, groups, make_function(F_INT8MI, counts));
+	return rel_filter(
+		rel_filter(groups, make_bigint_comparison(">", linitial(counts), 0)),
+		make_bigint_comparison(command == SETOPCMD_EXCEPT ? "=" : ">", lsecond(counts), 0));
+}
+
 /* The input has the rows of both sides, with a flag that is 0 for the left. */
 Lifted
 lift_set_operation(Lifter *lifter, SetOp *set)
@@ -294,22 +446,18 @@ lift_set_operation(Lifter *lifter, SetOp *set)
 	Rel *aggregate = group_by(lifter, &input, set->numCols, set->dupColIdx, set->dupOperators,
 							  set->dupCollations);
 	Expr *flag = list_nth(input.targets, set->flagColIdx - 1);
-	Lifted rows = {.rel = aggregate, .targets = input.targets};
+	Lifted rows = {.targets = input.targets};
+	List *counts = NIL;
 
-	if (set->cmd != SETOPCMD_INTERSECT && set->cmd != SETOPCMD_EXCEPT)
-		refuse(lifter, "unsupported plan node", "INTERSECT ALL or EXCEPT ALL");
 	if (set->numCols == 0)
 		refuse(lifter, "unsupported plan node", "a set operation without columns");
 	if (set->strategy == SETOP_SORTED)
 		rows.order = order_of_groups(&input, aggregate);
 	for (int side = 0; side < 2; side++)
-	{
-		Aggref *call = call_count_rows(make_bigint_comparison("=", flag, side));
-		Expr *count = plan_var(plan, rel_add_call(plan, aggregate, call));
-		bool must_be_absent = side == 1 && set->cmd == SETOPCMD_EXCEPT;
-
-		rows.rel =
-			rel_filter(rows.rel, make_bigint_comparison(must_be_absent ? "=" : ">", count, 0));
-	}
+		counts = lappend(
+			counts,
+			plan_var(plan, rel_add_call(plan, aggregate,
+										call_count_rows(make_bigint_comparison("=", flag, side)))));
+	rows.rel = keep_by_counts(lifter, set->cmd, aggregate, counts);
 	return rows;
 }

@@ -2,14 +2,17 @@
  * DISTINCT and ORDER BY in aggregate calls. An order is given to the whole input. DISTINCT becomes
  * a first aggregate that has the arguments among its keys. Where calls differ in those, each row is
  * repeated once for each class of calls, with NULLs for the other classes' arguments.
+ * Calls that cannot share an input go to aggregates of their own, whose groups are joined.
  */
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/compile_aggregation.h"
@@ -46,6 +49,30 @@ filtered(const Aggref *call, Expr *argument)
 	if (call->aggfilter == NULL || is_movable(argument))
 		return argument;
 	return make_case(call->aggfilter, argument, make_null_like(argument));
+}
+
+/* The call's ORDER BY as pairs of expression and clause. Its hidden arguments are dropped. */
+static List *
+take_order(Aggref *call)
+{
+	List *order = NIL;
+	ListCell *cell;
+
+	if (AGGKIND_IS_ORDERED_SET(call->aggkind))
+		return NIL;
+	foreach (cell, call->aggorder)
+	{
+		SortGroupClause clause = *lfirst_node(SortGroupClause, cell);
+		Expr *value = get_sortgroupclause_tle(&clause, call->args)->expr;
+
+		clause.tleSortGroupRef = 0;
+		order = lappend(order, list_make2(filtered(call, value), copyObject(&clause)));
+	}
+	call->aggorder = NIL;
+	call->args = list_copy(call->args);
+	while (call->args != NIL && llast_node(TargetEntry, call->args)->resjunk)
+		call->args = list_delete_last(call->args);
+	return order;
 }
 
 static DistinctClass *
@@ -147,10 +174,7 @@ call_over_keys(Lifter *lifter, Aggref *call, const DistinctClass *class, Expr *i
 static Aggref *
 call_in_first(Lifter *lifter, Rel *first, Aggref *call, Expr *is_own_row)
 {
-	Expr *when_empty = aggregate_empty_result(call);
-
-	if (call->aggorder != NIL || aggregate_depends_on_order(call) || when_empty == NULL)
-		refuse(lifter, "unsupported aggregate", "an ordered or user-defined one beside DISTINCT");
+	take_order(call);
 	call->aggfilter = (Expr *) make_and_qual((Node *) is_own_row, (Node *) call->aggfilter);
 	return call_any_value(plan_var(lifter->plan, rel_add_call(lifter->plan, first, call)),
 						  is_own_row);
@@ -230,28 +254,6 @@ remove_duplicates(Lifter *lifter, Rel *aggregate, Rel *input, List *classes, boo
 	return first;
 }
 
-/* The call's ORDER BY as pairs of expression and clause. Its hidden arguments are dropped. */
-static List *
-take_order(Aggref *call)
-{
-	List *order = NIL;
-	ListCell *cell;
-
-	foreach (cell, call->aggorder)
-	{
-		SortGroupClause clause = *lfirst_node(SortGroupClause, cell);
-		Expr *value = get_sortgroupclause_tle(&clause, call->args)->expr;
-
-		clause.tleSortGroupRef = 0;
-		order = lappend(order, list_make2(filtered(call, value), copyObject(&clause)));
-	}
-	call->aggorder = NIL;
-	call->args = list_copy(call->args);
-	while (call->args != NIL && llast_node(TargetEntry, call->args)->resjunk)
-		call->args = list_delete_last(call->args);
-	return order;
-}
-
 static void
 order_input(Lifter *lifter, Rel *aggregate, Lifted *input)
 {
@@ -262,16 +264,13 @@ order_input(Lifter *lifter, Rel *aggregate, Lifted *input)
 	foreach (cell, aggregate->expressions)
 	{
 		Aggref *call = lfirst(cell);
-		List *own = AGGKIND_IS_ORDERED_SET(call->aggkind) ? NIL : take_order(call);
-		int common = Min(list_length(own), list_length(order));
+		List *own = take_order(call);
 
 		if (!aggregate_is_supported(call))
 			refuse(lifter, "unsupported aggregate", get_func_name(call->aggfnoid));
 		else if (!aggregate_depends_on_order(call))
 			continue;
-		if (!equal(list_truncate(list_copy(own), common), list_truncate(list_copy(order), common)))
-			refuse(lifter, "unsupported aggregate", "calls with different orders");
-		order = list_length(own) > common ? own : order;
+		order = list_length(own) > list_length(order) ? own : order;
 		depends_on_order = true;
 	}
 	if (order != NIL)
@@ -289,6 +288,110 @@ order_input(Lifter *lifter, Rel *aggregate, Lifted *input)
 		enforce_order(input);
 }
 
+static bool
+fits_beside_distinct(const Aggref *call)
+{
+	return call->aggdistinct != NIL ||
+		   (!aggregate_depends_on_order(call) && aggregate_empty_result(call) != NULL);
+}
+
+static bool
+can_share_input(const Aggref *a, const Aggref *b)
+{
+	if ((a->aggdistinct != NIL || b->aggdistinct != NIL) &&
+		!(fits_beside_distinct(a) && fits_beside_distinct(b)))
+		return false;
+	if (!aggregate_depends_on_order(a) || !aggregate_depends_on_order(b))
+		return true;
+	if (a->aggdistinct != NIL)
+		return equal(a->aggdistinct, b->aggdistinct) && equal(a->args, b->args) &&
+			   equal(a->aggfilter, b->aggfilter);
+
+	List *one = take_order(copyObject(unconstify(Aggref *, a)));
+	List *other = take_order(copyObject(unconstify(Aggref *, b)));
+	int common = Min(list_length(one), list_length(other));
+
+	return equal(list_truncate(one, common), list_truncate(other, common));
+}
+
+/* Deals the calls out: the first part gets all that can share an input with its earlier ones. */
+static void
+deal_calls(const Rel *aggregate, Rel *parts[2])
+{
+	for (int i = 0; i < list_length(aggregate->expressions); i++)
+	{
+		Aggref *call = list_nth(aggregate->expressions, i);
+		Rel *part = parts[0];
+		ListCell *earlier;
+
+		foreach (earlier, parts[0]->expressions)
+			if (!can_share_input(lfirst(earlier), call))
+				part = parts[1];
+		part->expressions = lappend(part->expressions, call);
+		part->columns = lappend_int(part->columns, list_nth_int(aggregate->columns, i));
+	}
+}
+
+/* Has `part` aggregate a reader of the numbered input. Returns each group's first number. */
+static Expr *
+complete_part(Lifter *lifter, Rel *part, const List *keys, Rel *reader)
+{
+	LogicalPlan *plan = lifter->plan;
+	Bitmapset *originals = rel_outputs(reader->shared->body);
+	Aggref *first = call_aggregate(F_MIN_INT8, plan_var(plan, llast_int(reader->columns)));
+	ListCell *cell;
+
+	part->expressions = replace_columns(plan, part->expressions, originals, reader->columns);
+	foreach (cell, keys)
+	{
+		int index = bms_member_index(originals, ((Key *) lfirst(cell))->column);
+
+		part->keys =
+			lappend(part->keys, key_on(list_nth_int(reader->columns, index), lfirst(cell)));
+	}
+
+	Expr *number = plan_var(plan, rel_add_call(plan, part, first));
+
+	part->inputs = list_make1(reader);
+	complete_aggregate(lifter, part, (Lifted){.rel = reader});
+	return number;
+}
+
+/*
+ * Makes two aggregates of one whose calls cannot all share an input. Their groups are matched by
+ * the numbers of their first rows, which needs no equality of the keys.
+ */
+static bool
+split_calls(Lifter *lifter, Rel *aggregate, Lifted input)
+{
+	Rel *parts[2] = {rel_make(REL_AGGREGATE, NULL), rel_make(REL_AGGREGATE, NULL)};
+
+	check_stack_depth();
+	deal_calls(aggregate, parts);
+	if (parts[1]->expressions == NIL)
+		return false;
+	if (!bms_is_empty(rel_free_columns(input.rel)))
+	{
+		refuse(lifter, "a correlated subquery cannot be unnested",
+			   "its aggregates differ in order");
+		return true;
+	}
+
+	SharedRel *shared = palloc0(sizeof(SharedRel));
+
+	enforce_order(&input);
+	shared->body = rel_number_rows(lifter->plan, input.rel);
+
+	Rel *reader = rel_read_shared_as_is(shared);
+	Expr *left = complete_part(lifter, parts[0], aggregate->keys, reader);
+	Expr *right = complete_part(lifter, parts[1], aggregate->keys,
+								rel_read_shared(lifter->plan, shared, reader->columns));
+
+	*aggregate = *rel_join(INNER_JOIN, parts[0], parts[1],
+						   aggregate->keys != NIL ? list_make1(list_make2(left, right)) : NIL);
+	return true;
+}
+
 void
 complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input)
 {
@@ -297,6 +400,8 @@ complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input)
 	bool has_plain_calls = false;
 	ListCell *cell;
 
+	if (split_calls(lifter, aggregate, input))
+		return;
 	if (rel_is_volatile(aggregate))
 		lifter->has_volatile = aggregate->is_serial = true;
 	foreach (cell, aggregate->expressions)

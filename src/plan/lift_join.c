@@ -60,6 +60,19 @@ pull_up(Rel *rel, const Bitmapset *outer, List **pulled)
 	return kept != NIL ? rel : rel_input(rel);
 }
 
+/* Where `rel` has its single row, if it only computes on that; or NULL. */
+static ListCell *
+place_of_one_row(const Rel *rel)
+{
+	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT || rel->kind == REL_EXPAND)
+	{
+		if (rel_input(rel)->kind == REL_VALUES && is_one_row(rel_input(rel)))
+			return list_head(rel->inputs);
+		rel = rel_input(rel);
+	}
+	return NULL;
+}
+
 Rel *
 join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions)
 {
@@ -72,12 +85,19 @@ join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *co
 		return rel_join(kind, first, second, list_concat(pulled, conditions));
 	}
 	const char *obstacle = unnest_obstacle(second, outer);
-	Rel *join = rel_join(kind, first, second, kind == INNER_JOIN ? NIL : conditions);
+	ListCell *place = kind == INNER_JOIN ? place_of_one_row(second) : NULL;
+	Rel *join = second;
 	ListCell *cell;
 
 	if (obstacle != NULL)
 		refuse(lifter, "a correlated subquery cannot be unnested", obstacle);
-	join->is_dependent = true;
+	if (place != NULL)
+		lfirst(place) = first;
+	else
+	{
+		join = rel_join(kind, first, second, kind == INNER_JOIN ? NIL : conditions);
+		join->is_dependent = true;
+	}
 	if (kind == INNER_JOIN)
 		foreach (cell, conditions)
 			join = rel_filter(join, lfirst(cell));

@@ -253,15 +253,6 @@ lift_cte_scan(Lifter *lifter, CteScan *scan)
 	return finish_scan(lifter, read_shared(lifter, parameter->shared, &rows), &scan->scan);
 }
 
-static Rel *
-one_row(void)
-{
-	Rel *values = rel_make(REL_VALUES, NULL);
-
-	values->expressions = list_make1(NIL);
-	return values;
-}
-
 static bool
 reads_plan_values(Node *node, void *context)
 {

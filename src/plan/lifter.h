@@ -106,6 +106,9 @@ Lifted append_rows(Lifter *lifter, const Lifted *inputs, int count);
 /* A join's second input may read its first's columns: turns that into conditions, or marks it. */
 Rel *join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions);
 
+/* Each row `count` times, which is a bigint. */
+Rel *repeat_by_count(Lifter *lifter, Rel *input, Expr *count);
+
 void require_groupable(Lifter *lifter, const List *keys);
 
 /* Puts `input` under an aggregate, in place, with what its calls' DISTINCT and ORDER BY need. */
@@ -119,6 +122,8 @@ Lifted lift_table_scan(Lifter *lifter, Scan *scan);
 Lifted lift_subquery_scan(Lifter *lifter, SubqueryScan *scan);
 Lifted lift_cte_scan(Lifter *lifter, CteScan *scan);
 Lifted lift_values_scan(Lifter *lifter, ValuesScan *scan);
+Lifted lift_function_scan(Lifter *lifter, FunctionScan *scan);
+Lifted lift_project_set(Lifter *lifter, ProjectSet *project);
 Lifted lift_result(Lifter *lifter, Result *result);
 Lifted lift_append(Lifter *lifter, Plan *plan, List *children);
 Lifted lift_join(Lifter *lifter, Join *join);

@@ -4,10 +4,19 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/compile_aggregation.h"
 #include "plan/logical.h"
+#include "plan/synthesize.h"
+
+typedef struct Replacing
+{
+	const LogicalPlan *plan;
+	const Bitmapset *columns;
+	const List *copies;
+} Replacing;
 
 int
 plan_add_column(LogicalPlan *plan, Oid type, int32 typmod, Oid collation, const char *name)
@@ -98,6 +107,24 @@ column_list(const Bitmapset *columns)
 	for (int column = -1; (column = bms_next_member(columns, column)) >= 0;)
 		list = lappend_int(list, column);
 	return list;
+}
+
+static Node *
+replace_in(Node *node, Replacing *replacing)
+{
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, replace_in, replacing);
+	int index = bms_member_index((Bitmapset *) replacing->columns, ((Var *) node)->varno);
+
+	return index < 0 ? node
+					 : (Node *) plan_var(replacing->plan, list_nth_int(replacing->copies, index));
+}
+
+void *
+replace_columns(const LogicalPlan *plan, const void *expression, const Bitmapset *columns,
+				const List *copies)
+{
+	return replace_in((Node *) expression, &(Replacing){plan, columns, copies});
 }
 
 int
@@ -194,6 +221,15 @@ rel_is_volatile(const Rel *rel)
 	return any_own_expression(rel, is_volatile);
 }
 
+static bool
+set_function_can_fail(Expr *call)
+{
+	Oid function = IsA(call, FuncExpr) ? ((FuncExpr *) call)->funcid : InvalidOid;
+
+	return function != F_UNNEST_ANYARRAY && function != F_GENERATE_SERIES_INT4_INT4 &&
+		   function != F_GENERATE_SERIES_INT8_INT8;
+}
+
 bool
 rel_can_fail(const Rel *rel)
 {
@@ -203,13 +239,14 @@ rel_can_fail(const Rel *rel)
 		foreach (cell, rel->expressions)
 			if (aggregate_can_fail(lfirst(cell)))
 				return true;
-	return rel->kind == REL_WINDOW || any_own_expression(rel, can_fail);
+	return rel->kind == REL_WINDOW ||
+		   any_own_expression(rel, rel->kind == REL_EXPAND ? set_function_can_fail : can_fail);
 }
 
 bool
 rel_calls_backend(const Rel *rel)
 {
-	return any_own_expression(rel, expression_calls_backend);
+	return rel->kind == REL_EXPAND || any_own_expression(rel, expression_calls_backend);
 }
 
 /* A shared body is entered once: its readers may be exponentially many. */
@@ -301,6 +338,23 @@ rel_make(RelKind kind, Rel *input)
 	return rel;
 }
 
+Rel *
+one_row(void)
+{
+	Rel *values = rel_make(REL_VALUES, NULL);
+
+	values->expressions = list_make1(NIL);
+	return values;
+}
+
+bool
+is_one_row(const Rel *rel)
+{
+	while (rel->kind == REL_PROJECT && list_length(rel->expressions) == 1)
+		rel = rel_input(rel);
+	return rel->kind == REL_VALUES && list_length(rel->expressions) == 1 && rel->columns == NIL;
+}
+
 /* Whether a movable condition on `columns` may, and had better, go below `rel`. */
 static bool
 lets_condition_down(const Rel *rel, const Bitmapset *columns)
@@ -310,6 +364,7 @@ lets_condition_down(const Rel *rel, const Bitmapset *columns)
 		case REL_FILTER:
 			return !rel_is_volatile(rel);
 		case REL_PROJECT:
+		case REL_EXPAND:
 			return !rel_is_volatile(rel) && bms_is_subset(columns, rel_outputs(rel_input(rel)));
 		case REL_JOIN:
 			return rel->is_dependent && !bms_overlap(columns, column_set(rel->columns)) &&
@@ -418,4 +473,29 @@ rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources)
 	foreach (cell, sources)
 		reader->columns = lappend_int(reader->columns, plan_copy_column(plan, lfirst_int(cell)));
 	return reader;
+}
+
+Rel *
+rel_read_shared_as_is(SharedRel *shared)
+{
+	Rel *reader = rel_make(REL_SHARED, NULL);
+
+	reader->shared = shared;
+	reader->columns = column_list(rel_outputs(shared->body));
+	reader->sources = list_make1(reader->columns);
+	return reader;
+}
+
+Rel *
+rel_number_rows(LogicalPlan *plan, Rel *input)
+{
+	Rel *window = rel_make(REL_WINDOW, input);
+	WindowAgg *node = makeNode(WindowAgg);
+
+	node->frameOptions = FRAMEOPTION_DEFAULTS;
+	window->stock = &node->plan;
+	window->expressions = list_make1(call_row_number());
+	window->columns =
+		list_make1_int(plan_add_column_for(plan, linitial(window->expressions), "row_number"));
+	return window;
 }

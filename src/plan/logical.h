@@ -15,13 +15,14 @@
 
 typedef enum RelKind
 {
-	REL_SCAN,      /* a table */
-	REL_STOCK,     /* a part of the plan that stays on the stock executor */
-	REL_VALUES,    /* `expressions` has a list for each row */
-	REL_SHARED,    /* reads a SharedRel */
-	REL_FILTER,    /* applies `conditions` in their order */
-	REL_PROJECT,   /* adds columns; with several lists in `expressions`, a row for each */
-	REL_JOIN,      /* semi, anti and mark joins pass on the first input's columns only */
+	REL_SCAN,    /* a table */
+	REL_STOCK,   /* a part of the plan that stays on the stock executor */
+	REL_VALUES,  /* `expressions` has a list for each row */
+	REL_SHARED,  /* reads a SharedRel */
+	REL_FILTER,  /* applies `conditions` in their order */
+	REL_PROJECT, /* adds columns; with several lists in `expressions`, a row for each */
+	REL_EXPAND,  /* adds the columns of set-returning functions, and each row's number in its set */
+	REL_JOIN,    /* semi, anti and mark joins pass on the first input's columns only */
 	REL_AGGREGATE, /* an input column that is no key has the value of the group's first row */
 	REL_WINDOW, /* adds a column for each WindowFunc; `stock` is its WindowAgg, `keys` all its keys
 				 */
@@ -85,6 +86,7 @@ struct Rel
 	Plan *stock;
 	const char *reason; /* why `stock` stays there */
 	SharedRel *shared;
+	double fanout; /* an expansion's rows for each of its input, as the stock planner expects */
 
 	Bitmapset *needed; /* the columns that it delivers, in the order of their numbers */
 	double rows;       /* an estimate */
@@ -94,6 +96,7 @@ struct Rel
 	List *runtime_filters;
 	List *backend_calls;
 	struct PlanState *stock_state;
+	struct SetFunctions *set_functions;
 	OperatorStats stats;
 	ScanStats scan_stats;
 };
@@ -154,6 +157,12 @@ rel_second_input(const Rel *rel)
 	return lsecond(rel->inputs);
 }
 
+/* One row without columns. */
+Rel *one_row(void);
+
+/* Whether `rel` is that, perhaps with computed columns. */
+bool is_one_row(const Rel *rel);
+
 /* Adds a condition, as far down as it may go. */
 Rel *rel_filter(Rel *rel, Expr *condition);
 
@@ -168,6 +177,12 @@ int rel_add_call(LogicalPlan *plan, Rel *aggregate, Aggref *call);
 
 /* Reads `sources` of the body as new columns. */
 Rel *rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources);
+
+/* A reader of all of the body's columns, which keeps the numbers by which the plan knows them. */
+Rel *rel_read_shared_as_is(SharedRel *shared);
+
+/* Adds one column, which numbers the rows in their order. */
+Rel *rel_number_rows(LogicalPlan *plan, Rel *input);
 
 Bitmapset *rel_outputs(const Rel *rel);
 
@@ -186,6 +201,10 @@ bool rel_calls_backend(const Rel *rel);
 Bitmapset *columns_of(const void *expression);
 Bitmapset *column_set(const List *columns);
 List *column_list(const Bitmapset *columns);
+
+/* A copy of an expression or a List of them, with each of `columns` replaced by one of `copies`. */
+void *replace_columns(const LogicalPlan *plan, const void *expression, const Bitmapset *columns,
+					  const List *copies);
 
 /* The column that `expression` merely is or relabels, or 0. */
 int column_in(const Expr *expression);

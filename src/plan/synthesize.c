@@ -6,6 +6,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "plan/synthesize.h"
 
@@ -41,6 +42,43 @@ call_any_value(Expr *argument, Expr *filter)
 	call->aggargtypes = list_make1_oid(call->aggtype);
 	call->args = list_make1(makeTargetEntry(argument, 1, NULL, false));
 	return call;
+}
+
+Aggref *
+call_aggregate(Oid aggregate, Expr *argument)
+{
+	Aggref *call = call_any_value(argument, NULL);
+
+	call->aggfnoid = aggregate;
+	call->aggtype = get_func_rettype(aggregate);
+	return call;
+}
+
+WindowFunc *
+call_row_number(void)
+{
+	WindowFunc *call = makeNode(WindowFunc);
+
+	call->winfnoid = F_ROW_NUMBER;
+	call->wintype = INT8OID;
+	call->location = -1;
+	return call;
+}
+
+Expr *
+make_function(Oid function, List *arguments)
+{
+	FuncExpr *call = makeFuncExpr(function, get_func_rettype(function), arguments, InvalidOid,
+								  InvalidOid, COERCE_EXPLICIT_CALL);
+
+	call->funcretset = get_func_retset(function);
+	return (Expr *) call;
+}
+
+Expr *
+make_series(Expr *last)
+{
+	return make_function(F_GENERATE_SERIES_INT8_INT8, list_make2(make_bigint(1), last));
 }
 
 Expr *

@@ -8,10 +8,21 @@
 Aggref *call_count_rows(Expr *filter);
 Aggref *call_any_value(Expr *argument, Expr *filter);
 
+/* A call of a built-in aggregate whose result type is fixed. */
+Aggref *call_aggregate(Oid aggregate, Expr *argument);
+
+WindowFunc *call_row_number(void);
+
 Expr *make_bigint_comparison(const char *name, Expr *left, int64 right);
 Expr *make_null_test(Expr *argument, NullTestType type);
 Expr *make_case(Expr *condition, Expr *result, Expr *otherwise);
 Expr *make_null_like(const Expr *expression);
 Expr *make_bigint(int64 value);
+
+/* A call of a built-in function that uses no collation. */
+Expr *make_function(Oid function, List *arguments);
+
+/* generate_series(1, last), of bigints. */
+Expr *make_series(Expr *last);
 
 #endif

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
@@ -12,7 +13,7 @@ typedef struct Domain
 	LogicalPlan *plan;
 	Bitmapset *outer;
 	SharedRel *values;
-	List *columns; /* of `values`, in the order of `outer` */
+	List *columns; /* of `values`, in the order of `outer`; then, if need be, the row's number */
 } Domain;
 
 /* A subtree that no longer reads the outer columns, but has copies of them. */
@@ -21,12 +22,6 @@ typedef struct Bound
 	Rel *rel;
 	List *copies;
 } Bound;
-
-typedef struct Renaming
-{
-	const Domain *domain;
-	const List *copies;
-} Renaming;
 
 static bool
 depends(const Rel *rel, const Bitmapset *outer)
@@ -40,6 +35,30 @@ takes_first_row(const Rel *limit)
 	return limit->keys == NIL && equal(limit->expressions, list_make2(NULL, make_bigint(1)));
 }
 
+/* False unless the count of a limit is known now, and is valid. */
+static bool
+read_count(const Node *count, int64 when_null, int64 *result)
+{
+	const Const *constant = (const Const *) count;
+
+	if (count != NULL && !IsA(count, Const))
+		return false;
+	*result =
+		count == NULL || constant->constisnull ? when_null : DatumGetInt64(constant->constvalue);
+	return *result >= 0;
+}
+
+/* The numbers of the rows that a limit keeps are above `offset`, and at most `last`. */
+static bool
+read_limit(const Rel *limit, int64 *offset, int64 *last)
+{
+	if (limit->keys != NIL || !read_count(linitial(limit->expressions), 0, offset) ||
+		!read_count(lsecond(limit->expressions), PG_INT64_MAX, last))
+		return false;
+	*last += Min(*offset, PG_INT64_MAX - *last);
+	return true;
+}
+
 const char *
 unnest_obstacle(const Rel *rel, const Bitmapset *outer)
 {
@@ -49,10 +68,8 @@ unnest_obstacle(const Rel *rel, const Bitmapset *outer)
 	check_stack_depth();
 	if (!depends(rel, outer))
 		return NULL;
-	if (rel->kind == REL_LIMIT && !takes_first_row(rel))
-		return "it has OFFSET, or a LIMIT other than 1";
-	if (rel->kind == REL_WINDOW)
-		return "it has a window function";
+	if (rel->kind == REL_LIMIT && !read_limit(rel, &(int64){0}, &(int64){0}))
+		return "its LIMIT or OFFSET is not a plain number";
 	if (rel->kind == REL_JOIN && rel->join == FULL_JOIN)
 		return "it has a full join";
 	if (rel->kind == REL_AGGREGATE && rel->keys == NIL)
@@ -64,26 +81,11 @@ unnest_obstacle(const Rel *rel, const Bitmapset *outer)
 	return obstacle;
 }
 
-static Node *
-rename_columns(Node *node, Renaming *renaming)
-{
-	const Domain *domain = renaming->domain;
-
-	if (node == NULL || !IsA(node, Var))
-		return expression_tree_mutator(node, rename_columns, renaming);
-	int index = bms_member_index(domain->outer, ((Var *) node)->varno);
-
-	return index < 0 ? node
-					 : (Node *) plan_var(domain->plan, list_nth_int(renaming->copies, index));
-}
-
 static void
 rename_in(Rel *rel, const Domain *domain, const List *copies)
 {
-	Renaming renaming = {domain, copies};
-
-	rel->conditions = (List *) rename_columns((Node *) rel->conditions, &renaming);
-	rel->expressions = (List *) rename_columns((Node *) rel->expressions, &renaming);
+	rel->conditions = replace_columns(domain->plan, rel->conditions, domain->outer, copies);
+	rel->expressions = replace_columns(domain->plan, rel->expressions, domain->outer, copies);
 }
 
 static void
@@ -217,16 +219,90 @@ bind_append(Rel *append, const Domain *domain)
 	return (Bound){append, copies};
 }
 
+/* The operator that gives `rel` the order of its rows. */
+static Rel *
+source_of_order(Rel *rel)
+{
+	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT || rel->kind == REL_WINDOW ||
+		   rel->kind == REL_LIMIT || (rel->kind == REL_EXPAND && !is_one_row(rel_input(rel))))
+		rel = rel_input(rel);
+	return rel;
+}
+
+static Key *
+ascending(int number)
+{
+	return key_make(number, Int8LessOperator, InvalidOid, false);
+}
+
+/* The operators above may rely on the order that `rel` has, and a join does not keep it. */
+static Bound
+bind_independent(Rel *rel, const Domain *domain)
+{
+	const Rel *source = source_of_order(rel);
+	Bound bound = read_domain(domain);
+	Rel *sort = rel_make(REL_SORT, bound.rel = rel_join(INNER_JOIN, bound.rel, rel, NIL));
+
+	if (source->kind == REL_SORT)
+		sort->keys = source->keys;
+	else if ((source->kind == REL_EXPAND || source->kind == REL_VALUES) && source->columns != NIL)
+		sort->keys = list_make1(ascending(llast_int(source->columns)));
+	return (Bound){sort->keys != NIL ? sort : bound.rel, bound.copies};
+}
+
+/* Brings the rows of each outer value together, in their order, as partitions of their own. */
+static void
+partition_by_domain(Rel *window, int number)
+{
+	Rel *sort = source_of_order(rel_input(window));
+	WindowAgg *node = palloc(sizeof(WindowAgg));
+
+	if (sort->kind != REL_SORT)
+		linitial(window->inputs) = sort = rel_make(REL_SORT, rel_input(window));
+	if (sort->keys == NIL || ((Key *) linitial(sort->keys))->column != number)
+		sort->keys = lcons(ascending(number), list_copy(sort->keys));
+	window->keys = lcons(key_make(number, InvalidOid, InvalidOid, false), list_copy(window->keys));
+	*node = *(WindowAgg *) window->stock;
+	node->partNumCols++;
+	window->stock = &node->plan;
+}
+
+static Rel *
+bind_limit(Rel *limit, const Domain *domain, const List *copies)
+{
+	int64 offset = 0;
+	int64 last = 0;
+
+	if (takes_first_row(limit))
+	{
+		Rel *first = rel_make(REL_AGGREGATE, rel_input(limit));
+
+		first->is_serial = true;
+		add_keys(first, copies);
+		return first;
+	}
+
+	Rel *window = rel_number_rows(domain->plan, rel_input(limit));
+	Expr *number = plan_var(domain->plan, linitial_int(window->columns));
+
+	partition_by_domain(window, llast_int(copies));
+	read_limit(limit, &offset, &last);
+	return rel_filter(rel_filter(window, make_bigint_comparison(">", number, offset)),
+					  make_bigint_comparison("<=", number, last));
+}
+
+static bool
+counts_rows(const Rel *rel)
+{
+	return rel->kind == REL_WINDOW || (rel->kind == REL_LIMIT && !takes_first_row(rel));
+}
+
 static Bound
 bind(Rel *rel, const Domain *domain)
 {
 	check_stack_depth();
 	if (!depends(rel, domain->outer))
-	{
-		Bound values = read_domain(domain);
-
-		return (Bound){rel_join(INNER_JOIN, values.rel, rel, NIL), values.copies};
-	}
+		return bind_independent(rel, domain);
 	if (rel->kind == REL_JOIN)
 		return bind_join(rel, domain);
 	if (rel->kind == REL_APPEND)
@@ -236,11 +312,9 @@ bind(Rel *rel, const Domain *domain)
 
 	rename_in(rel, domain, bound.copies);
 	if (rel->kind == REL_LIMIT)
-	{
-		rel->kind = REL_AGGREGATE;
-		rel->expressions = NIL;
-		rel->is_serial = true;
-	}
+		bound.rel = bind_limit(rel, domain, bound.copies);
+	if (rel->kind == REL_WINDOW)
+		partition_by_domain(rel, llast_int(bound.copies));
 	if (rel->kind == REL_AGGREGATE)
 		add_keys(rel, bound.copies);
 	return has_one_row ? complete_groups(bound, domain) : bound;
@@ -250,14 +324,12 @@ static Rel *
 unnest_join(LogicalPlan *plan, Rel *join)
 {
 	SharedRel *first = palloc0(sizeof(SharedRel));
-	Rel *reader = rel_make(REL_SHARED, NULL);
 	Domain domain = {.plan = plan, .values = palloc0(sizeof(SharedRel))};
 
-	/* This reader keeps the numbers by which the rest of the plan knows the columns. */
 	first->body = rel_input(join);
-	reader->shared = first;
-	reader->columns = column_list(rel_outputs(first->body));
-	reader->sources = list_make1(reader->columns);
+
+	Rel *reader = rel_read_shared_as_is(first);
+
 	linitial(join->inputs) = reader;
 	join->is_dependent = join->is_subquery = false;
 
@@ -267,6 +339,11 @@ unnest_join(LogicalPlan *plan, Rel *join)
 	domain.columns = values->columns;
 	domain.values->body = rel_make(REL_AGGREGATE, values);
 	add_keys(domain.values->body, domain.columns);
+	if (rel_contains(rel_second_input(join), counts_rows))
+	{
+		domain.values->body = rel_number_rows(plan, domain.values->body);
+		domain.columns = list_concat_copy(domain.columns, domain.values->body->columns);
+	}
 
 	return add_join_conditions(
 		join, same_values(plan, column_list(domain.outer), bind_input(join, 1, &domain).copies));
