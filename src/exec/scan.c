@@ -359,11 +359,16 @@ static double
 thin_out(ScanCursor *self)
 {
 	uint32_t before = rows_left(self);
-	int stride = (int) (before / SAMPLE_ROWS) | 1;
+	uint32_t stride = before / SAMPLE_ROWS | 1;
 
-	for (int word = 0; word < self->word_count; word++)
-		if (word % stride != 0)
-			self->mask[word] = 0;
+	for (uint32_t word = 0, row = 0; word < (uint32_t) self->word_count; word++)
+	{
+		uint64_t kept = 0;
+
+		for (; row / 64 == word; row += stride)
+			kept |= UINT64_C(1) << row % 64;
+		self->mask[word] &= kept;
+	}
 	uint32_t after = rows_left(self);
 	return after > 0 ? (double) before / after : 1;
 }

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <float.h>
+
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
@@ -18,6 +20,7 @@
 #define BUILD_WORD_COST 0.4
 #define OUTPUT_COST 1.0
 #define PAIR_COST 2.0
+#define COMPOSITE_COST 2.0 /* several keys have to be hashed and compared */
 
 /* Marking build rows walks whole chains, where a semi join proper stops at the first match. */
 #define MAX_MARKED_REPEATS 32
@@ -25,7 +28,8 @@
 typedef struct Tree
 {
 	LeafSet leaves;
-	LeafSet neighbours; /* the leaves that share a key with these */
+	uint64
+		keys; /* a bit for each equivalence that has a member here; with over 64 they share bits */
 	double rows;
 	double width;
 	double cost;
@@ -43,8 +47,7 @@ typedef struct Search
 	double (*distinct)[MAX_LEAVES]; /* per equivalence and leaf */
 	double *selectivities;          /* per predicate */
 
-	/* Two leaves with several keys in common have more pairs than independent keys would give. */
-	double corrections[MAX_LEAVES][MAX_LEAVES];
+	double composite_limits[MAX_LEAVES][MAX_LEAVES];
 } Search;
 
 #define FOR_EACH_LEAF(leaf, set)                                                                   \
@@ -72,27 +75,25 @@ origin_rows(const Search *search, const Equivalence *equivalence, int leaf)
 	return Max(rows, search->graph->leaves[leaf].rel->rows);
 }
 
+/* If two leaves share several keys: the most values that those can have together. Otherwise 0. */
 static double
-composite_key_correction(const Search *search, int a, int b)
+composite_key_limit(const Search *search, int a, int b)
 {
-	double independent = 1;
-	double largest = 1;
 	double rows = 1;
+	int keys = 0;
 	ListCell *cell;
 
 	foreach (cell, search->graph->equivalences)
 	{
 		const Equivalence *equivalence = lfirst(cell);
-		const double *distinct = search->distinct[foreach_current_index(cell)];
 
 		if (!(equivalence->leaves & LEAF(a)) || !(equivalence->leaves & LEAF(b)))
 			continue;
-		independent *= Max(distinct[a], distinct[b]);
-		largest = Max(largest, Max(distinct[a], distinct[b]));
+		keys++;
 		rows = Max(rows,
 				   Min(origin_rows(search, equivalence, a), origin_rows(search, equivalence, b)));
 	}
-	return Max(independent / Max(largest, rows), 1);
+	return keys > 1 ? rows : 0;
 }
 
 static void
@@ -120,8 +121,50 @@ gather_estimates(Search *search)
 		if (attachment != NULL)
 			search->key_counts[i] = estimate_first_keys(search->plan, attachment);
 		for (int j = 0; j < i; j++)
-			search->corrections[i][j] = composite_key_correction(search, i, j);
+			search->composite_limits[i][j] = composite_key_limit(search, i, j);
 	}
+}
+
+/*
+ * How many values the keys have that join `leaf` to the `earlier` leaves, if they are independent.
+ * It counts only those keys that all of `among` have. `*largest` is that of the best single key.
+ */
+static double
+key_values(const Search *search, int leaf, LeafSet earlier, LeafSet among, double *largest)
+{
+	double values = 1;
+	ListCell *cell;
+
+	foreach (cell, search->graph->equivalences)
+	{
+		LeafSet members = ((Equivalence *) lfirst(cell))->leaves;
+		const double *distinct = search->distinct[foreach_current_index(cell)];
+		double fewest = DBL_MAX;
+
+		if ((among & ~members) != 0 || (members & earlier) == 0)
+			continue;
+		FOR_EACH_LEAF (partner, members & earlier)
+			fewest = Min(fewest, distinct[partner]);
+		values *= Max(fewest, distinct[leaf]);
+		*largest = Max(*largest, Max(fewest, distinct[leaf]));
+	}
+	return values;
+}
+
+static double
+key_selectivity(const Search *search, int leaf, LeafSet earlier)
+{
+	double excess = 1;
+
+	FOR_EACH_LEAF (partner, earlier)
+		if (search->composite_limits[leaf][partner] > 0)
+		{
+			double largest = 1;
+			double values = key_values(search, leaf, earlier, LEAF(leaf) | LEAF(partner), &largest);
+
+			excess = Max(excess, values / Max(largest, search->composite_limits[leaf][partner]));
+		}
+	return excess / key_values(search, leaf, earlier, LEAF(leaf), &(double){1});
 }
 
 /* The same for every order, so that no order wins by being underestimated. */
@@ -132,24 +175,9 @@ rows_of(const Search *search, LeafSet leaves)
 	ListCell *cell;
 
 	FOR_EACH_LEAF (leaf, leaves)
-	{
-		double correction = 1;
-
-		FOR_EACH_LEAF (earlier, leaves & (LEAF(leaf) - 1))
-			correction = Max(correction, search->corrections[leaf][earlier]);
-		rows = Min(rows * search->factors[leaf] * correction, 1e200);
-	}
-	foreach (cell, search->graph->equivalences)
-	{
-		const double *distinct = search->distinct[foreach_current_index(cell)];
-		double fewest = 0;
-
-		FOR_EACH_LEAF (leaf, leaves & ((Equivalence *) lfirst(cell))->leaves)
-		{
-			rows /= fewest == 0 ? 1 : Max(fewest, distinct[leaf]);
-			fewest = fewest == 0 ? distinct[leaf] : Min(fewest, distinct[leaf]);
-		}
-	}
+		rows = Min(rows * search->factors[leaf] *
+					   key_selectivity(search, (int) leaf, leaves & (LEAF(leaf) - 1)),
+				   1e200);
 	foreach (cell, search->graph->predicates)
 		if ((((Predicate *) lfirst(cell))->leaves & ~leaves) == 0)
 			rows *= search->selectivities[foreach_current_index(cell)];
@@ -201,12 +229,14 @@ try_join(const Search *search, const Tree *first, const Tree *second, Tree *resu
 
 	if (builds_first)
 		cost = hash_join_cost(second, first);
-	if (attached == NULL && (first->neighbours & second->leaves) == 0)
+	if (attached == NULL && (first->keys & second->keys) == 0)
 		cost += PAIR_COST * first->rows * second->rows;
+	if (pg_popcount64(first->keys & second->keys) > 1)
+		cost += COMPOSITE_COST * rows;
 	cost += first->cost + second->cost + OUTPUT_COST * rows;
 	if (result->leaves == 0 || cost < result->cost)
 		*result = (Tree){first->leaves | second->leaves,
-						 first->neighbours | second->neighbours,
+						 first->keys | second->keys,
 						 rows,
 						 first->width + second->width,
 						 cost,
@@ -233,8 +263,7 @@ join_best_pair(const Search *search, const Tree **trees, int count)
 			double score = joined.rows / Max(trees[i]->rows, trees[j]->rows);
 
 			if (attached_leaf(search, trees[i]) == NULL &&
-				attached_leaf(search, trees[j]) == NULL &&
-				(trees[i]->neighbours & trees[j]->leaves) == 0)
+				attached_leaf(search, trees[j]) == NULL && (trees[i]->keys & trees[j]->keys) == 0)
 				score = 1e100 * joined.rows;
 			if (joined.leaves == 0 || (best->leaves != 0 && score >= best_score))
 				continue;
@@ -360,7 +389,7 @@ order_joins(const LogicalPlan *plan, const JoinGraph *graph)
 			(Tree){LEAF(i), .rows = graph->leaves[i].rel->rows, .width = graph->leaves[i].width};
 		foreach (cell, graph->equivalences)
 			if (((Equivalence *) lfirst(cell))->leaves & LEAF(i))
-				tree->neighbours |= ((Equivalence *) lfirst(cell))->leaves;
+				tree->keys |= UINT64_C(1) << foreach_current_index(cell) % 64;
 		trees[i] = tree;
 	}
 	for (; count > EXHAUSTIVE_LIMIT; count--)

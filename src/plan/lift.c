@@ -11,6 +11,9 @@
 #include "plan/lifter.h"
 #include "plan/unnest.h"
 
+/* A saving that is not worth a part on the stock executor, in its planner's units. */
+#define NEGLIGIBLE_COST 200
+
 void
 refuse(Lifter *lifter, const char *phrase, const char *detail)
 {
@@ -25,16 +28,26 @@ refusal_text(Refusal refusal)
 								  : psprintf("%s: %s", refusal.phrase, refusal.detail);
 }
 
-bool
+static bool
 rel_is_stock(const Rel *rel)
 {
 	return rel->kind == REL_STOCK;
 }
 
+bool
+rel_may_have_effects(const Rel *rel)
+{
+	if (!rel_is_stock(rel))
+		return rel_is_volatile(rel);
+	return rel->passed_over == NULL || rel_contains(rel->passed_over, rel_may_have_effects);
+}
+
 static bool
 can_fail_in_postgres(const Rel *rel)
 {
-	return rel_is_stock(rel) || (rel_calls_backend(rel) && rel_can_fail(rel));
+	if (!rel_is_stock(rel))
+		return rel_calls_backend(rel) && rel_can_fail(rel);
+	return rel_may_have_effects(rel) || rel_contains(rel->passed_over, rel_can_fail);
 }
 
 /* An error of PostgreSQL's own cannot be caught, to ask the stock plan for a second opinion. */
@@ -365,13 +378,16 @@ lift(Lifter *lifter, Plan *plan, bool keeps_order)
 	Lifted rows = lift_node(lifter, plan);
 
 	lifter->keeps_order = before.keeps_order;
-	bool is_costlier =
-		lifter->mode == MODE_AUTO && plan->total_cost < lifter->scan_cost - before.scan_cost;
+	bool is_costlier = lifter->mode == MODE_AUTO &&
+					   plan->total_cost + NEGLIGIBLE_COST < lifter->scan_cost - before.scan_cost;
 
 	if ((lifter->refusal.phrase == NULL && !is_costlier) || !can_stay_on_stock(lifter, plan))
 		return rows;
+	const Rel *lifted = lifter->refusal.phrase == NULL ? rows.rel : NULL;
+
 	refuse(lifter, "the stock plan reads far less", NULL);
 	rows = leave_to_stock(lifter, plan);
+	rows.rel->passed_over = lifted;
 	lifter->result.refusal = lifter->refusal;
 	lifter->result.init_plans = list_truncate(lifter->result.init_plans, init_plan_count);
 	lifter->scan_cost = before.scan_cost;
@@ -438,6 +454,11 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 		lifter.plan->targets = lappend_int(lifter.plan->targets, column_in(lfirst(cell)));
 	unnest_plan(lifter.plan);
 	lifter.result.stock_rels = rels_where(lifter.plan->root, rel_is_stock);
+	foreach (cell, lifter.plan->scalars)
+		if (((ScalarQuery *) lfirst(cell))->rel != NULL)
+			lifter.result.stock_rels = list_concat_unique_ptr(
+				lifter.result.stock_rels,
+				rels_where(((ScalarQuery *) lfirst(cell))->rel, rel_is_stock));
 	if (!lifter.result.overreaches && !lifter.has_volatile && lifter.result.stock_rels == NIL)
 		lifter.result.overreaches = may_fail_in_a_join(lifter.plan);
 	lifter.result.plan = lifter.plan;

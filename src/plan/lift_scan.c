@@ -234,11 +234,15 @@ lift_cte_scan(Lifter *lifter, CteScan *scan)
 	Plan *body = list_nth(lifter->statement->subplans, scan->ctePlanId - 1);
 	Lifted rows = parameter->cte;
 
+	double scan_cost = lifter->scan_cost;
+
+	/* The stock planner charges the body to the top of the query, not to its readers. */
 	if (parameter->shared == NULL)
 		rows = lift(lifter, body, false);
+	lifter->scan_cost = scan_cost;
 
 	/* The stock executor would compute it a second time for a reader that stays there. */
-	if (rel_contains(rows.rel, rel_is_stock) || rel_contains(rows.rel, rel_is_volatile))
+	if (rel_contains(rows.rel, rel_may_have_effects))
 		refuse(lifter, "a CTE is volatile or cannot be lifted",
 			   lifter->result.refusal.phrase ? refusal_text(lifter->result.refusal) : NULL);
 	if (lifter->refusal.phrase != NULL || plan_reads_varying_parameter(lifter, body))

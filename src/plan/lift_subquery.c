@@ -54,9 +54,14 @@ lift_body(Scope *scope, const SubPlan *subplan)
 	Plan *body = list_nth(lifter->statement->subplans, subplan->plan_id - 1);
 
 	bind_parameters(lifter, subplan->parParam, translate(scope, subplan->args));
+	double scan_cost = lifter->scan_cost;
 	Lifted rows = lift(lifter, body, false);
 
-	if (rel_contains(rows.rel, rel_is_volatile) || rel_contains(rows.rel, rel_is_stock))
+	/* The stock planner charges these to some other node, or once and for all. */
+	if (subplan->parParam == NIL)
+		lifter->scan_cost = scan_cost;
+
+	if (rel_contains(rows.rel, rel_may_have_effects))
 		refuse(lifter, "a subquery is volatile or cannot be lifted",
 			   lifter->result.refusal.phrase ? refusal_text(lifter->result.refusal) : NULL);
 	return rows;

@@ -69,7 +69,8 @@ Lifted lift(Lifter *lifter, Plan *plan, bool keeps_order);
 void note_overreach(Lifter *lifter, const Rel *rel);
 
 bool plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan);
-bool rel_is_stock(const Rel *rel);
+/* Whether running it more or less often than the stock plan does might show. */
+bool rel_may_have_effects(const Rel *rel);
 
 /* An expression walker: whether it reads a subquery or a parameter of an outer query. */
 bool has_subquery(Node *node, void *context);

@@ -84,7 +84,8 @@ struct Rel
 	bool is_serial;    /* an aggregate that needs its input in order */
 	Index table;       /* in the range table */
 	Plan *stock;
-	const char *reason; /* why `stock` stays there */
+	const Rel *passed_over; /* what `stock` was lifted to, if it stays only because it is cheaper */
+	const char *reason;     /* why `stock` stays there */
 	SharedRel *shared;
 	double fanout; /* an expansion's rows for each of its input, as the stock planner expects */
 
