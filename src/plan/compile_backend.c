@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_proc.h"
+#include "executor/execExpr.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -251,7 +252,9 @@ cut_below(Node *node, Cutter *cutter)
 
 	note_node(cutter, node);
 	cutter->is_unconditional &= IsA(node, List) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
-								IsA(node, RelabelType) || IsA(node, CoerceViaIO);
+								IsA(node, RelabelType) || IsA(node, CoerceViaIO) ||
+								IsA(node, ArrayExpr) || IsA(node, RowExpr) ||
+								IsA(node, ScalarArrayOpExpr);
 	node = expression_tree_mutator(node, cut, cutter);
 	cutter->is_unconditional = was_unconditional;
 	return node;
@@ -264,16 +267,61 @@ cut(Node *node, void *context)
 
 	if (node == NULL)
 		return NULL;
-	if (is_engine_leaf(node) || (cutter->is_unconditional && is_worth_compiling(node)))
+	if (IsA(node, Var) || (cutter->is_unconditional && is_worth_compiling(node)))
 		return take_as_argument(cutter, node);
-	return cut_below(node, cutter);
+	bool is_scalar = param_is_scalar(node);
+
+	node = cut_below(node, cutter);
+	if (is_scalar)
+		((Param *) node)->paramkind = PARAM_EXTERN;
+	return node;
+}
+
+/* PostgreSQL reads a Scalar itself, since only it knows whether a row needs one that has failed. */
+static void
+read_scalar(ExprState *state, ExprEvalStep *step, ExprContext *context)
+{
+	const Scalar *scalar = step->d.cparam.paramarg;
+
+	if (scalar->failed)
+		fail_with(&scalar->failure);
+	*step->resnull = scalar->is_null;
+	if (!scalar->is_null)
+		*step->resvalue = value_to_datum(value_type_of(step->d.cparam.paramtype), &scalar->value);
 }
 
 static void
-prepare_to_run(HostedExpression *hosted, PlanState *parent, List *arguments)
+compile_parameter(ParamListInfo hook, Param *param, ExprState *state, Datum *value, bool *is_null)
 {
-	hosted->state = ExecInitExpr(hosted->tree, parent);
-	hosted->context = CreateExprContext(parent->state);
+	const Compiler *compiler = hook->paramCompileArg;
+	ParamListInfo given = compiler->parent->state->es_param_list_info;
+	ExprEvalStep step = {.opcode = EEOP_PARAM_EXTERN,
+						 .resvalue = value,
+						 .resnull = is_null,
+						 .d.param = {.paramid = param->paramid, .paramtype = param->paramtype}};
+
+	if (param->paramid < 0)
+	{
+		step.opcode = EEOP_PARAM_CALLBACK;
+		step.d.cparam.paramfunc = read_scalar;
+		step.d.cparam.paramarg = list_nth(compiler->scalars, -1 - param->paramid);
+		step.d.cparam.paramtype = param->paramtype;
+	}
+	if (param->paramid > 0 && given != NULL && given->paramCompile != NULL)
+		given->paramCompile(given, param, state, value, is_null);
+	else
+		ExprEvalPushStep(state, &step);
+}
+
+static void
+prepare_to_run(HostedExpression *hosted, Compiler *compiler, List *arguments)
+{
+	ParamListInfo hook = makeParamList(0);
+
+	hook->paramCompile = compile_parameter;
+	hook->paramCompileArg = compiler;
+	hosted->state = ExecInitExprWithParams(hosted->tree, hook);
+	hosted->context = CreateExprContext(compiler->parent->state);
 	hosted->context->ecxt_innertuple =
 		MakeSingleTupleTableSlot(ExecTypeFromExprList(arguments), &TTSOpsVirtual);
 	hosted->result_type = value_type_of(exprType((Node *) hosted->tree));
@@ -299,7 +347,7 @@ host(Cutter *cutter, Expr *tree, bool is_volatile)
 	hosted->work.names = cutter->names;
 	hosted->tree = tree;
 	if (builder->compiler != NULL)
-		prepare_to_run(hosted, builder->compiler->parent, cutter->arguments);
+		prepare_to_run(hosted, builder->compiler, cutter->arguments);
 	builder->backend_calls = lappend(builder->backend_calls, hosted);
 	return hosted;
 }

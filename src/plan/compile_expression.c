@@ -17,10 +17,10 @@
 #define REGISTER_ATTNO PG_INT16_MAX
 
 bool
-is_engine_leaf(const Node *node)
+param_is_scalar(const Node *node)
 {
-	return IsA(node, Var) || (IsA(node, Param) && ((const Param *) node)->paramkind == PARAM_EXEC &&
-							  ((const Param *) node)->paramid < 0);
+	return IsA(node, Param) && ((const Param *) node)->paramkind == PARAM_EXEC &&
+		   ((const Param *) node)->paramid < 0;
 }
 
 static Expr *
@@ -373,8 +373,8 @@ compile_natively(ProgramBuilder *builder, Expr *node)
 								 constant->constisnull);
 		case T_Param:
 			builder->has_parameter = true;
-			return is_engine_leaf((Node *) node) ? compile_scalar(builder, (Param *) node)
-												 : NO_REGISTER;
+			return param_is_scalar((Node *) node) ? compile_scalar(builder, (Param *) node)
+												  : NO_REGISTER;
 		case T_FuncExpr:
 			return compile_call(builder, function->funcid, function->funcresulttype,
 								function->inputcollid, function->args);

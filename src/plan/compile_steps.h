@@ -71,8 +71,8 @@ int compile_expression(ProgramBuilder *builder, Expr *expression);
 /* Compiles `expression`, and returns a leaf that stands for the result. */
 Expr *compile_to_leaf(ProgramBuilder *builder, Expr *expression);
 
-/* Whether it is a column, a Scalar or the result of compile_to_leaf(), which laser must supply. */
-bool is_engine_leaf(const Node *node);
+/* Whether it is a Param that stands for a Scalar. */
+bool param_is_scalar(const Node *node);
 
 /* NO_REGISTER, with nothing compiled, unless callable_native_function() finds the function. */
 int compile_call(ProgramBuilder *builder, Oid function, Oid type, Oid collation, List *arguments);

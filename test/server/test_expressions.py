@@ -134,3 +134,17 @@ def test_a_join_with_an_empty_side_raises_no_error_for_the_other(db, key):
 
 def test_a_correlated_subquery_can_give_a_numeric(db):
     db.same("SELECT (SELECT i / 2.0 FROM t b WHERE b.i = a.i) FROM t a WHERE i < 9")
+
+
+def test_a_failed_subquery_counts_only_where_postgresql_reads_it(db):
+    query = "SELECT (i, (SELECT i FROM t)) < ({}, 0) FROM t"
+    db.same(query.format(0))
+    assert db.same_error(query.format(7)) == "21000"
+
+
+def test_variables_of_a_function_reach_what_postgresql_evaluates(db):
+    db.execute(
+        """CREATE FUNCTION public.matches(pattern text) RETURNS bigint LANGUAGE plpgsql AS
+           $$BEGIN RETURN count(*) FROM t WHERE word ~ (pattern || (SELECT min(i) - 1 FROM t)); END$$"""
+    )
+    assert db.same("SELECT matches('^2') FROM generate_series(1, 9)") == [("1250",)] * 9

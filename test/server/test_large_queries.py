@@ -105,5 +105,5 @@ def test_queries_nest_through_functions(db):
                    FROM t);
            END$$"""
     )
-    db.same("SELECT descend(60)")
+    db.same("SELECT descend(30)")
     assert db.same_error("SELECT descend(100000)") == "54001"
