@@ -1,10 +1,12 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "access/relation.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_publication_namespace.h"
 #include "catalog/pg_publication_rel.h"
+#include "catalog/toasting.h"
 #include "storage/smgr.h"
 
 #include "storage/access_method.h"
@@ -177,6 +179,35 @@ storage_before_executor_end(QueryDesc *query)
 		writers_flush_command(query->estate->es_output_cid);
 }
 
+/* ALTER TABLE ... SET ACCESS METHOD shows itself by the copy that it creates. */
+static void
+watch_for_conversion(Oid new_relation)
+{
+	Relation copy = RelationIdGetRelation(new_relation);
+
+	if (copy == NULL)
+		return;
+	Oid original =
+		copy->rd_rel->relkind == RELKIND_TOASTVALUE ? InvalidOid : copy->rd_rel->relrewrite;
+	bool to_laser = relation_is_laser(copy);
+
+	RelationClose(copy);
+	if (!OidIsValid(original))
+		return;
+	Relation table = relation_open(original, NoLock);
+
+	if (to_laser && !relation_is_laser(table))
+		refuse_published_conversion(table);
+
+	/* PostgreSQL gives the copy a TOAST table only if the original has one. */
+	if (!to_laser && relation_is_laser(table))
+	{
+		CommandCounterIncrement();
+		NewHeapCreateToastTable(new_relation, (Datum) 0, AccessExclusiveLock, InvalidOid);
+	}
+	relation_close(table, NoLock);
+}
+
 void
 storage_object_access(ObjectAccessType access, Oid class, Oid object)
 {
@@ -186,5 +217,5 @@ storage_object_access(ObjectAccessType access, Oid class, Oid object)
 		class == PublicationNamespaceRelationId)
 		refuse_published_tables();
 	else if (class == RelationRelationId)
-		refuse_published_conversion(object);
+		watch_for_conversion(object);
 }

@@ -7,6 +7,9 @@
 #include "storage/free_space.h"
 #include "storage/metapage.h"
 
+/* A read that takes longer than this has not come from memory. */
+#define DEVICE_READ_US 40
+
 void
 extent_write(Relation relation, RowGroup *group, const ByteRange *parts, int part_count)
 {
@@ -68,6 +71,30 @@ extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size,
 	piece->bytes = BufferGetPage(buffer) + sizeof(PageHead) + skipped;
 	piece->size = Min(size, PAGE_PAYLOAD - skipped);
 	return buffer;
+}
+
+/* Prefetching costs a system call per page, which is wasted on what the system has cached. */
+void
+extent_read_ahead(ReadAhead *state, Relation relation, const RowGroup *group, uint64 offset,
+				  size_t size)
+{
+	int64 before = state->blocks_read;
+	instr_time now;
+
+	state->blocks_read = blocks_read_so_far();
+	if (state->done || before == 0 || state->blocks_read == before)
+	{
+		INSTR_TIME_SET_ZERO(state->last_read);
+		return;
+	}
+	INSTR_TIME_SET_CURRENT(now);
+	state->done =
+		!INSTR_TIME_IS_ZERO(state->last_read) &&
+		INSTR_TIME_GET_MICROSEC(now) - INSTR_TIME_GET_MICROSEC(state->last_read) > DEVICE_READ_US;
+	state->last_read = now;
+	for (uint64 page = offset / PAGE_PAYLOAD;
+		 state->done && page * PAGE_PAYLOAD < offset + size && page < group->page_count; page++)
+		PrefetchBuffer(relation, MAIN_FORKNUM, group_block(group, page));
 }
 
 void

@@ -2,6 +2,8 @@
 #ifndef LASER_STORAGE_EXTENT_H
 #define LASER_STORAGE_EXTENT_H
 
+#include "portability/instr_time.h"
+
 #include "storage/page.h"
 
 typedef struct ByteRange
@@ -19,6 +21,18 @@ void extent_move(Relation relation, RowGroup *group, BlockNumber target);
 /* Pins the page with the byte at `offset`. `piece` is what it holds of `size` bytes from there. */
 Buffer extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size,
 				  ByteRange *piece);
+
+/* Tells, over a series of extent_pin() calls, when to ask the system for the pages to come. */
+typedef struct ReadAhead
+{
+	int64 blocks_read;
+	instr_time last_read; /* zero if the last pin found its page in a buffer */
+	bool done;
+} ReadAhead;
+
+/* Call it before each pin, with what remains to be read. Start `state` as zeros. */
+void extent_read_ahead(ReadAhead *state, Relation relation, const RowGroup *group, uint64 offset,
+					   size_t size);
 
 void extent_read(Relation relation, const RowGroup *group, uint64 offset, size_t size,
 				 void *destination);

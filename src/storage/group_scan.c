@@ -190,9 +190,11 @@ group_scan_pin(GroupScan *scan, int index, PinnedChunk *chunk)
 						   .pieces = pieces,
 						   .piece_sizes = sizes,
 						   .buffers = (Buffer *) (sizes + most)};
-	while (left > 0)
+	for (ReadAhead ahead = {0}; left > 0;)
 	{
 		ByteRange piece;
+
+		extent_read_ahead(&ahead, scan->relation, scan->group, offset, left);
 		Buffer buffer = extent_pin(scan->relation, scan->group, offset, left, &piece);
 
 		chunk->buffers[chunk->piece_count] = buffer;

@@ -10,11 +10,15 @@
 #include "access/xloginsert.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/buf_internals.h"
 
 #include "storage/page.h"
 
 #define FIRST_SUMMED_WORD (offsetof(PageHead, kind) / sizeof(uint64))
 #define PAGE_WORDS (BLCKSZ / sizeof(uint64))
+
+#define GUESSED_USAGE 2
 
 typedef struct FragmentHeader
 {
@@ -67,7 +71,7 @@ page_verify(Relation relation, Buffer buffer)
 	report_damage(relation, BufferGetBlockNumber(buffer), "the checksum is wrong");
 }
 
-static int64
+int64
 blocks_read_so_far(void)
 {
 	return pgBufferUsage.shared_blks_read + pgBufferUsage.local_blks_read;
@@ -89,18 +93,47 @@ name_block(void *argument)
 			   RelationGetRelationName(place->relation));
 }
 
+/*
+ * Pages that were read in order tend to lie in consecutive buffers, and guessing the buffer saves
+ * most of a pin's cost. Such a pin does not count as a use, so it is only for pages in no danger
+ * of eviction.
+ */
+static bool
+pin_by_guess(Relation relation, BlockNumber block, Buffer guess)
+{
+	if (guess < 1 || guess > NBuffers || RelationUsesLocalBuffers(relation))
+		return false;
+	BufferDesc *buffer = GetBufferDescriptor(guess - 1);
+
+	if (buffer->tag.blockNum != block ||
+		BUF_STATE_GET_USAGECOUNT(pg_atomic_read_u32(&buffer->state)) < GUESSED_USAGE ||
+		!ReadRecentBuffer(relation->rd_node, MAIN_FORKNUM, block, guess))
+		return false;
+	pgstat_count_buffer_read(relation);
+	pgstat_count_buffer_hit(relation);
+	return true;
+}
+
 static Buffer
 pin_block(Relation relation, BlockNumber block)
 {
 	BlockPlace place = {relation, block};
 	ErrorContextCallback context = {error_context_stack, name_block, &place};
 
+	static Buffer last_buffer;
+	static BlockNumber last_block;
+	Buffer buffer = (Buffer) (last_buffer + (block - last_block));
+
 	if (block == P_NEW)
 		report_damage(relation, block, "no such block can exist");
-	error_context_stack = &context;
-	Buffer buffer = ReadBuffer(relation, block);
-
-	error_context_stack = context.previous;
+	if (!pin_by_guess(relation, block, buffer))
+	{
+		error_context_stack = &context;
+		buffer = ReadBuffer(relation, block);
+		error_context_stack = context.previous;
+	}
+	last_buffer = buffer;
+	last_block = block;
 	return buffer;
 }
 

@@ -26,6 +26,9 @@ _Noreturn void report_damage(Relation relation, BlockNumber block, const char *p
  */
 Buffer page_read(Relation relation, BlockNumber block, PageKind kind, uint32 owner, int lock);
 
+/* By this backend, from outside its buffers. */
+int64 blocks_read_so_far(void);
+
 /* Reports a pinned and locked page as damaged if its checksum is wrong. */
 void page_verify(Relation relation, Buffer buffer);
 

@@ -10,7 +10,6 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
-#include "storage/group_scan.h"
 #include "storage/refusals.h"
 
 void
@@ -87,19 +86,8 @@ refuse_published_tables(void)
 }
 
 void
-refuse_published_conversion(Oid new_relation)
+refuse_published_conversion(Relation table)
 {
-	Relation copy = RelationIdGetRelation(new_relation);
-
-	if (copy == NULL)
-		return;
-	if (relation_is_laser(copy) && OidIsValid(copy->rd_rel->relrewrite))
-	{
-		Relation table = relation_open(copy->rd_rel->relrewrite, NoLock);
-
-		if (!relation_is_laser(table) && is_published(table))
-			refuse_publishing(table);
-		relation_close(table, NoLock);
-	}
-	RelationClose(copy);
+	if (is_published(table))
+		refuse_publishing(table);
 }

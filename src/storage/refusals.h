@@ -11,6 +11,6 @@ void refuse_if_published(Relation table);
 
 /* These refuse at once a command that has extended a publication, or converts a table in one. */
 void refuse_published_tables(void);
-void refuse_published_conversion(Oid new_relation);
+void refuse_published_conversion(Relation table);
 
 #endif

@@ -6,6 +6,8 @@ import pytest
 
 SEALED = "SELECT count(*) FROM laser.row_groups('t') WHERE layout = 'columns'"
 
+TOAST_TABLES = "SELECT count(*) FROM pg_class WHERE relkind = 't'"
+
 # Hardly compressible, and the same in both twins.
 NOISE = "(SELECT string_agg(md5(({0} * 100000 + n)::text), '') FROM generate_series(1, {1}) n)"
 
@@ -112,6 +114,20 @@ def test_values_larger_than_a_page_or_a_group(db):
     same(db, query)
     db.execute("VACUUM ANALYZE t")
     same(db, query)
+
+
+@pytest.mark.parametrize("kind", ["TABLE", "MATERIALIZED VIEW"])
+def test_large_values_survive_conversion_to_heap_and_back(db, kind):
+    before = db.value(TOAST_TABLES)
+    db.execute(f"CREATE {kind} t USING laser AS SELECT {NOISE.format(1, 2000)} AS v")
+    digest = db.value("SELECT md5(v) FROM t")
+    toast = "SELECT reltoastrelid <> 0 FROM pg_class WHERE oid = 't'::regclass"
+    for method in ("heap", "laser", "heap"):
+        db.execute(f"ALTER {kind} t SET ACCESS METHOD {method}")
+        assert db.value("SELECT md5(v) FROM t") == digest
+        assert db.value(toast) == (method == "heap")
+    db.execute(f"DROP {kind} t")
+    assert db.value(TOAST_TABLES) == before
 
 
 def test_1600_columns(db):
