@@ -19,6 +19,7 @@
 #define PAGE_WORDS (BLCKSZ / sizeof(uint64))
 
 #define GUESSED_USAGE 2
+#define PREFETCHED_BUFFERS 4
 
 typedef struct FragmentHeader
 {
@@ -111,6 +112,11 @@ pin_by_guess(Relation relation, BlockNumber block, Buffer guess)
 		return false;
 	pgstat_count_buffer_read(relation);
 	pgstat_count_buffer_hit(relation);
+
+	/* Checking a page's head would otherwise wait for memory. */
+	guess = Min(guess + PREFETCHED_BUFFERS, NBuffers);
+	__builtin_prefetch(GetBufferDescriptor(guess - 1));
+	__builtin_prefetch(BufferGetBlock(guess));
 	return true;
 }
 
