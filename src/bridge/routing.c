@@ -24,7 +24,7 @@ typedef struct Router
 	bool overreaches;
 } Router;
 
-static void route(Router *router, Plan **place, bool needs_marks);
+static void route(Router *router, Plan **place, bool is_reread);
 
 static bool
 reads_user_table(const PlannedStmt *statement)
@@ -111,7 +111,7 @@ route_children(Router *router, Plan *plan)
 	}
 	route(router, &plan->lefttree, false);
 	if (!IsA(plan, RecursiveUnion) && !(IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams))
-		route(router, &plan->righttree, IsA(plan, MergeJoin));
+		route(router, &plan->righttree, IsA(plan, MergeJoin) || IsA(plan, NestLoop));
 }
 
 static Plan *
@@ -126,7 +126,7 @@ materialized(Plan *plan)
 }
 
 static void
-route(Router *router, Plan **place, bool needs_marks)
+route(Router *router, Plan **place, bool is_reread)
 {
 	Plan *plan = *place;
 	ListCell *cell;
@@ -154,7 +154,7 @@ route(Router *router, Plan **place, bool needs_marks)
 	router->routed++;
 	router->overreaches |= lifting.overreaches;
 	*place = custom_scan_make(plan, &lifting);
-	if (needs_marks || router->scrolls)
+	if (is_reread || router->scrolls)
 		*place = materialized(*place);
 }
 

@@ -15,6 +15,7 @@ typedef struct Scan
 	Operator op;
 	ScanSpec spec;
 	uint64_t morsel_count;
+	uint64_t rows_skipped;
 	Morsel *taken[MAX_LANES];
 
 	pthread_mutex_t mutex;
@@ -97,6 +98,7 @@ produce_morsel(Scan *scan)
 			return morsel;
 		}
 		scan->spec.stats->groups_skipped++;
+		scan->rows_skipped += morsel->row_count;
 		free_morsel(morsel);
 	}
 }
@@ -400,15 +402,13 @@ take_sample(void *argument)
 double
 scan_selectivity(Operator *op)
 {
-	const ScanStats *stats = ((Scan *) op)->spec.stats;
+
 	Lane lane = lane_start(op->run, 0);
 	Sample sample = {.cursor = (ScanCursor *) operator_open(op, &lane)};
 
 	read_morsels(sample.cursor, take_sample, &sample);
 	lane_end(&lane);
 	operator_finish(op);
-	if (sample.rows == 0)
-		return stats->groups_skipped > 0 ? 0 : -1;
-	return sample.passed / sample.rows * (double) stats->groups_read /
-		   (double) (stats->groups_read + stats->groups_skipped);
+	sample.rows += (double) ((Scan *) op)->rows_skipped;
+	return sample.rows > 0 ? sample.passed / sample.rows : -1;
 }

@@ -47,6 +47,8 @@ typedef struct Search
 	double (*distinct)[MAX_LEAVES]; /* per equivalence and leaf */
 	double *selectivities;          /* per predicate */
 
+	double reduced_rows[MAX_LEAVES]
+					   [MAX_LEAVES]; /* those of a leaf that have a partner in another */
 	double composite_limits[MAX_LEAVES][MAX_LEAVES];
 } Search;
 
@@ -96,6 +98,22 @@ composite_key_limit(const Search *search, int a, int b)
 	return keys > 1 ? rows : 0;
 }
 
+static double
+rows_with_partner(const Search *search, int leaf, int partner)
+{
+	double share = 1;
+	ListCell *cell;
+
+	foreach (cell, search->graph->equivalences)
+	{
+		const double *distinct = search->distinct[foreach_current_index(cell)];
+
+		if (((LEAF(leaf) | LEAF(partner)) & ~((Equivalence *) lfirst(cell))->leaves) == 0)
+			share = Min(share, distinct[partner] / distinct[leaf]);
+	}
+	return Max(share * search->graph->leaves[leaf].rel->rows, 1);
+}
+
 static void
 gather_estimates(Search *search)
 {
@@ -120,18 +138,30 @@ gather_estimates(Search *search)
 												: graph->leaves[i].rel->rows;
 		if (attachment != NULL)
 			search->key_counts[i] = estimate_first_keys(search->plan, attachment);
+		for (int j = 0; j < graph->leaf_count; j++)
+			search->reduced_rows[i][j] = rows_with_partner(search, i, j);
 		for (int j = 0; j < i; j++)
 			search->composite_limits[i][j] = composite_key_limit(search, i, j);
 	}
 }
 
+/* A key has no more values than its leaf has rows left, after the joins on its other keys. */
+static double
+values_left(const Search *search, double distinct, int leaf, LeafSet reducers)
+{
+	FOR_EACH_LEAF (reducer, reducers)
+		distinct = Min(distinct, search->reduced_rows[leaf][reducer]);
+	return distinct;
+}
+
 /*
- * How many values the keys have that join `leaf` to the `earlier` leaves, if they are independent.
+ * How many values the keys have that join `leaf` to the earlier `leaves`, if they are independent.
  * It counts only those keys that all of `among` have. `*largest` is that of the best single key.
  */
 static double
-key_values(const Search *search, int leaf, LeafSet earlier, LeafSet among, double *largest)
+key_values(const Search *search, int leaf, LeafSet leaves, LeafSet among, double *largest)
 {
+	LeafSet earlier = leaves & (LEAF(leaf) - 1);
 	double values = 1;
 	ListCell *cell;
 
@@ -144,27 +174,30 @@ key_values(const Search *search, int leaf, LeafSet earlier, LeafSet among, doubl
 		if ((among & ~members) != 0 || (members & earlier) == 0)
 			continue;
 		FOR_EACH_LEAF (partner, members & earlier)
-			fewest = Min(fewest, distinct[partner]);
-		values *= Max(fewest, distinct[leaf]);
-		*largest = Max(*largest, Max(fewest, distinct[leaf]));
+			fewest = Min(fewest,
+						 values_left(search, distinct[partner], (int) partner, leaves & ~members));
+		double own = Max(fewest, values_left(search, distinct[leaf], leaf, leaves & ~members));
+
+		values *= own;
+		*largest = Max(*largest, own);
 	}
 	return values;
 }
 
 static double
-key_selectivity(const Search *search, int leaf, LeafSet earlier)
+key_selectivity(const Search *search, int leaf, LeafSet leaves)
 {
 	double excess = 1;
 
-	FOR_EACH_LEAF (partner, earlier)
+	FOR_EACH_LEAF (partner, leaves & (LEAF(leaf) - 1))
 		if (search->composite_limits[leaf][partner] > 0)
 		{
 			double largest = 1;
-			double values = key_values(search, leaf, earlier, LEAF(leaf) | LEAF(partner), &largest);
+			double values = key_values(search, leaf, leaves, LEAF(leaf) | LEAF(partner), &largest);
 
 			excess = Max(excess, values / Max(largest, search->composite_limits[leaf][partner]));
 		}
-	return excess / key_values(search, leaf, earlier, LEAF(leaf), &(double){1});
+	return excess / key_values(search, leaf, leaves, LEAF(leaf), &(double){1});
 }
 
 /* The same for every order, so that no order wins by being underestimated. */
@@ -175,9 +208,8 @@ rows_of(const Search *search, LeafSet leaves)
 	ListCell *cell;
 
 	FOR_EACH_LEAF (leaf, leaves)
-		rows = Min(rows * search->factors[leaf] *
-					   key_selectivity(search, (int) leaf, leaves & (LEAF(leaf) - 1)),
-				   1e200);
+		rows =
+			Min(rows * search->factors[leaf] * key_selectivity(search, (int) leaf, leaves), 1e200);
 	foreach (cell, search->graph->predicates)
 		if ((((Predicate *) lfirst(cell))->leaves & ~leaves) == 0)
 			rows *= search->selectivities[foreach_current_index(cell)];

@@ -67,17 +67,6 @@ target_column(const Lifted *rows, AttrNumber position)
 	return column_in(list_nth(rows->targets, position - 1));
 }
 
-List *
-vars_of(const Lifter *lifter, const List *columns)
-{
-	List *vars = NIL;
-	ListCell *cell;
-
-	foreach (cell, columns)
-		vars = lappend(vars, plan_var(lifter->plan, lfirst_int(cell)));
-	return vars;
-}
-
 void
 enforce_order(Lifted *rows)
 {
@@ -91,7 +80,7 @@ enforce_order(Lifted *rows)
 Lifted
 number_rows(Lifter *lifter, Rel *source)
 {
-	Lifted rows = {source, vars_of(lifter, source->columns), .is_in_order = true};
+	Lifted rows = {source, plan_vars(lifter->plan, source->columns), .is_in_order = true};
 	int number = plan_add_column(lifter->plan, INT8OID, -1, InvalidOid, "row_number");
 
 	source->columns = lappend_int(source->columns, number);

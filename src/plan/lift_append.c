@@ -38,7 +38,7 @@ append_rows(Lifter *lifter, const Lifted *inputs, int count)
 				var->vartypmod = -1;
 		append->columns = lappend_int(append->columns, column);
 	}
-	return (Lifted){.rel = append, .targets = vars_of(lifter, append->columns)};
+	return (Lifted){.rel = append, .targets = plan_vars(lifter->plan, append->columns)};
 }
 
 /* Adds to an input's targets its number and its keys, which have to be like those of `order`. */

@@ -14,7 +14,7 @@
 static Expr *
 with_plain_arguments(Lifter *lifter, Rel **input, Expr *call)
 {
-	List **arguments = IsA(call, FuncExpr) ? &((FuncExpr *) call)->args
+	List **arguments = IsA(call, FuncExpr)                     ? &((FuncExpr *) call)->args
 					   : expression_returns_set((Node *) call) ? &((OpExpr *) call)->args
 															   : NULL;
 	ListCell *cell;
@@ -44,7 +44,8 @@ expand_rows(Lifter *lifter, Rel *expansion, Lifted input, const List *calls)
 	expansion->columns = lappend_int(expansion->columns, number);
 	lifter->has_volatile |= contain_volatile_functions((Node *) calls);
 
-	Lifted rows = {expansion, vars_of(lifter, expansion->columns), input.order, input.is_in_order};
+	Lifted rows = {expansion, plan_vars(lifter->plan, expansion->columns), input.order,
+				   input.is_in_order};
 
 	if (is_one_row(input.rel))
 	{
@@ -61,7 +62,8 @@ repeat_by_count(Lifter *lifter, Rel *input, Expr *count)
 
 	expansion->columns = list_make1_int(plan_add_column_for(lifter->plan, count, "copy"));
 	expansion->fanout = 1;
-	return expand_rows(lifter, expansion, (Lifted){.rel = input}, list_make1(make_series(count))).rel;
+	return expand_rows(lifter, expansion, (Lifted){.rel = input}, list_make1(make_series(count)))
+		.rel;
 }
 
 static void
@@ -77,10 +79,10 @@ add_table_columns(Lifter *lifter, Rel *expansion, const RangeTblFunction *functi
 		Form_pg_attribute column = columns != NULL ? TupleDescAttr(columns, i) : NULL;
 
 		expansion->columns = lappend_int(
-			expansion->columns, column == NULL || column->attisdropped
-									? plan_add_column(lifter->plan, INT4OID, -1, InvalidOid, NULL)
-									: plan_add_column(lifter->plan, column->atttypid, -1,
-													  column->attcollation, name));
+			expansion->columns,
+			column == NULL || column->attisdropped
+				? plan_add_column(lifter->plan, INT4OID, -1, InvalidOid, NULL)
+				: plan_add_column(lifter->plan, column->atttypid, -1, column->attcollation, name));
 	}
 }
 

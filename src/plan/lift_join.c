@@ -317,10 +317,40 @@ join_kind(Lifter *lifter, JoinType type, bool *swaps_sides)
 	}
 }
 
+static bool
+is_filter(const Rel *rel)
+{
+	return rel->kind == REL_FILTER;
+}
+
+/* The columns that the conditions within `rel` make equal to `column`, and that one. */
+static Bitmapset *
+equal_columns(const Rel *rel, int column)
+{
+	Bitmapset *class = bms_make_singleton(column);
+	List *conditions = NIL;
+	Expr *left;
+	Expr *right;
+	ListCell *cell;
+
+	foreach (cell, rels_where(rel, is_filter))
+		conditions = list_concat(conditions, ((Rel *) lfirst(cell))->conditions);
+	for (int size = 0; size < bms_num_members(class);)
+	{
+		size = bms_num_members(class);
+		foreach (cell, conditions)
+			if (split_equality(lfirst(cell), &left, &right) && column_in(left) &&
+				column_in(right) && reads(lfirst(cell), class))
+				class = bms_join(class, columns_of(lfirst(cell)));
+	}
+	return class;
+}
+
 /* What a column of a semi join's second input is known to equal, or NULL. */
 static Expr *
 partner_of(const Rel *join, Expr *column)
 {
+	Bitmapset *class = equal_columns(rel_second_input(join), column_in(column));
 	Expr *sides[2];
 	ListCell *cell;
 
@@ -331,7 +361,7 @@ partner_of(const Rel *join, Expr *column)
 
 			while (IsA(other, RelabelType))
 				other = ((RelabelType *) other)->arg;
-			if (column_in(sides[i]) == column_in(column) &&
+			if (bms_is_member(column_in(sides[i]), class) &&
 				exprType((Node *) other) == exprType((Node *) column) &&
 				!reads(other, rel_outputs(rel_second_input(join))))
 				return other;

@@ -214,8 +214,8 @@ read_shared(Lifter *lifter, SharedRel *shared, const Lifted *rows)
 	foreach (cell, rows->order)
 		sources = lappend_int(sources, ((Key *) lfirst(cell))->column);
 	Rel *reader = rel_read_shared(lifter->plan, shared, sources);
-	Lifted result = {reader, list_truncate(vars_of(lifter, reader->columns), target_count), NIL,
-					 rows->is_in_order};
+	Lifted result = {reader, list_truncate(plan_vars(lifter->plan, reader->columns), target_count),
+					 NIL, rows->is_in_order};
 
 	foreach (cell, rows->order)
 	{

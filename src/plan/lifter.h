@@ -92,7 +92,6 @@ Lifted finish_node(Scope *scope, Lifted rows, const Plan *plan);
 int ensure_column(Lifter *lifter, Rel **rel, Expr *expression, const char *name);
 
 int target_column(const Lifted *rows, AttrNumber position);
-List *vars_of(const Lifter *lifter, const List *columns);
 void enforce_order(Lifted *rows);
 
 /* Gives a source of rows one more column, which counts them, and promises that order. */

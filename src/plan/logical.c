@@ -56,6 +56,17 @@ plan_var(const LogicalPlan *plan, int column)
 	return (Expr *) plan_column(plan, column)->var;
 }
 
+List *
+plan_vars(const LogicalPlan *plan, const List *columns)
+{
+	List *vars = NIL;
+	ListCell *cell;
+
+	foreach (cell, columns)
+		vars = lappend(vars, plan_var(plan, lfirst_int(cell)));
+	return vars;
+}
+
 Key *
 key_make(int column, Oid operator_id, Oid collation, bool nulls_first)
 {

@@ -138,6 +138,7 @@ int plan_add_column_for(LogicalPlan *plan, const Expr *expression, const char *n
 int plan_copy_column(LogicalPlan *plan, int column);
 Column *plan_column(const LogicalPlan *plan, int column);
 Expr *plan_var(const LogicalPlan *plan, int column);
+List *plan_vars(const LogicalPlan *plan, const List *columns);
 
 Key *key_make(int column, Oid operator_id, Oid collation, bool nulls_first);
 

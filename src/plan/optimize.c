@@ -6,56 +6,11 @@
 #include "plan/join_order.h"
 #include "plan/optimize.h"
 #include "plan/prune.h"
+#include "plan/simplify.h"
 #include "plan/synthesize.h"
 
 /* A scan's conditions that pass more than this share are better tested beside the aggregates. */
 #define FUSED_SELECTIVITY 0.9
-
-/* What has one reader is not worth keeping. */
-static void
-inline_shared(const LogicalPlan *plan, Rel *reader)
-{
-	List *values = NIL;
-	ListCell *cell;
-
-	foreach (cell, linitial(reader->sources))
-		values = lappend(values, plan_var(plan, lfirst_int(cell)));
-	reader->kind = REL_PROJECT;
-	reader->inputs = list_make1(reader->shared->body);
-	reader->expressions = list_make1(values);
-	reader->sources = NIL;
-	if (equal(reader->columns, column_list(columns_of(values))))
-		reader->columns = NIL;
-}
-
-static Rel *
-simplify(const LogicalPlan *plan, Rel *rel)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	if (rel->kind == REL_SHARED && list_length(rel->shared->readers) == 1)
-		inline_shared(plan, rel);
-	foreach (cell, rel->inputs)
-		lfirst(cell) = simplify(plan, lfirst(cell));
-	if (rel->kind == REL_PROJECT && list_length(rel->expressions) == 1 &&
-		!bms_overlap(rel->needed, column_set(rel->columns)))
-		return rel_input(rel);
-	return rel;
-}
-
-/* Whether all that the aggregate passes on of a group's first row is the same in all its rows. */
-static bool
-passes_only_keys(Builder *builder, const Rel *aggregate)
-{
-	Bitmapset *passed = bms_difference(aggregate->needed, column_set(aggregate->columns));
-	ListCell *cell;
-
-	foreach (cell, aggregate->keys)
-		if (key_class_of(builder, lfirst(cell))->is_identity)
-			passed = bms_del_member(passed, ((Key *) lfirst(cell))->column);
-	return bms_is_empty(passed);
-}
 
 /*
  * Leaves the scan's rows whole and consecutive, which is how they decode fastest, and has the
@@ -67,7 +22,9 @@ fuse_scan_filter(Builder *builder, Rel *aggregate)
 	Rel *scan = rel_input(aggregate);
 
 	if (scan->kind != REL_SCAN || scan->conditions == NIL || aggregate->expressions == NIL ||
-		scan->rows < FUSED_SELECTIVITY * scan->table_rows || !passes_only_keys(builder, aggregate))
+		scan->rows < FUSED_SELECTIVITY * scan->table_rows ||
+		!bms_is_subset(bms_difference(aggregate->needed, column_set(aggregate->columns)),
+					   exact_keys(builder, aggregate)))
 		return aggregate;
 	aggregate->conditions = scan->conditions;
 	scan->conditions = NIL;
@@ -114,7 +71,7 @@ optimize(Builder *builder, Rel *rel)
 	if (rel->kind == REL_SHARED && !rel->shared->optimized)
 	{
 		rel->shared->optimized = true;
-		rel->shared->body = optimize(builder, simplify(builder->plan, rel->shared->body));
+		rel->shared->body = optimize(builder, rel->shared->body);
 	}
 	estimate_rel(builder, rel);
 	if (rel->kind == REL_JOIN)
@@ -128,14 +85,14 @@ optimize_plan(Builder *builder)
 	LogicalPlan *plan = builder->plan;
 	ListCell *cell;
 
-	prune_plan(plan);
+	simplify_plan(builder);
 	foreach (cell, plan->scalars)
 	{
 		ScalarQuery *scalar = lfirst(cell);
 
 		if (scalar->is_used && scalar->rel != NULL)
-			scalar->rel = optimize(builder, simplify(plan, scalar->rel));
+			scalar->rel = optimize(builder, scalar->rel);
 	}
-	plan->root = optimize(builder, simplify(plan, plan->root));
+	plan->root = optimize(builder, plan->root);
 	return prune_plan(plan);
 }
