@@ -8,6 +8,7 @@
 #include "pgstat.h"
 
 #include "storage/scan.h"
+#include "storage/scan_tuning.h"
 #include "storage/slot.h"
 
 /* ANALYZE holds its sample in memory, where a heap's wide values would be mere pointers. */
@@ -27,6 +28,8 @@ scan_load_bitmap_block(TableScanDesc base, BlockNumber number, const OffsetNumbe
 	bool lossy = count < 0;
 	RowGroup group;
 
+	if (scan->block == NO_ROW)
+		tune_recheck_scans();
 	if (!directory_find(base->rs_rd, block, &group) ||
 		!group_make_readable(base->rs_rd, &group, block, base->rs_snapshot))
 		return false;

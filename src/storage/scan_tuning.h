@@ -7,4 +7,7 @@
 /* Call it on a plan that has been initialized and has not run. */
 void tune_scans(PlanState *root);
 
+/* Re-checks set their plans up later, with no hook. Call this as a bitmap scan starts to read. */
+void tune_recheck_scans(void);
+
 #endif

@@ -153,3 +153,23 @@ def test_a_concurrent_index_build_takes_in_late_rows(db, table, connect, blocked
     query = "SELECT count(*) FROM t WHERE n <> 0 AND n > -5"
     assert "by_n" in db.explain(query)
     assert db.value(query) == 990
+
+
+def test_bitmap_scans_reach_tids_past_the_file_also_in_a_recheck(db, connect, blocked):
+    """The block numbers of these TIDs lie in a second segment, which the file does not have."""
+    db.execute(
+        """SET laser.mode = off; CREATE TABLE far () USING laser;
+        INSERT INTO far SELECT FROM generate_series(1, 5800) a, generate_series(1, 5800) b;
+        ALTER TABLE far ADD k int; INSERT INTO far SELECT generate_series(1, 3000)"""
+    )
+    db.execute("CREATE INDEX ON far (k) WHERE k > 0")
+    db.execute("CREATE TABLE t USING laser AS SELECT 0 AS n, 0 AS above")
+    other = connect()
+    other.execute("SET laser.mode = off; SET enable_seqscan = off; SET enable_indexscan = off")
+    update = "UPDATE t SET above = (SELECT count(k) FROM far WHERE k > 0 AND k > n)"
+    assert "Bitmap Heap Scan" in other.explain(update)
+    db.execute("BEGIN; UPDATE t SET n = 1000")
+    waiting = blocked(other, update)
+    db.execute("COMMIT")
+    assert waiting.result() is None
+    assert db.value("SELECT above FROM t") == 2000
