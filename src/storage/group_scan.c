@@ -4,6 +4,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "port/pg_bitutils.h"
 #include "utils/guc.h"
 
 #include "storage/access_method.h"
@@ -16,6 +17,15 @@
 /* A group whose wanted chunks would pin more than this share of the buffers is read by rows. */
 #define PINNED_SHARE 8
 
+#define CACHED_VERDICTS 64
+
+typedef struct Verdict
+{
+	TransactionId xid;
+	CommandId cid;
+	bool hides;
+} Verdict;
+
 struct GroupScan
 {
 	RowScan *rows; /* has the list of groups, and reads those that are not columnar */
@@ -24,6 +34,7 @@ struct GroupScan
 	int column_count;
 	AttrNumber *columns;
 	int next_group;
+	Verdict verdicts[CACHED_VERDICTS];
 
 	const RowGroup *group;
 	GroupHeader header;
@@ -117,22 +128,18 @@ group_scan_next(GroupScan *scan)
 	return &scan->current;
 }
 
-/* Clears the bits of the marked rows, and returns how many were set. */
-static uint32
+static void
 hide_rows(const GroupScan *scan, const Mark *mark, uint64 *mask)
 {
 	RowNumber first = mark_window(mark);
-	uint32 hidden = 0;
 
 	if (scan->header.window_count == 0)
 	{
 		uint64 index = (first - group_first(scan->group)) / WINDOW_ROWS;
 
-		if (index >= CHUNK_MASK_WORDS)
-			return 0;
-		hidden = __builtin_popcountll(mask[index] & mark->rows);
-		mask[index] &= ~mark->rows;
-		return hidden;
+		if (index < CHUNK_MASK_WORDS)
+			mask[index] &= ~mark->rows;
+		return;
 	}
 	Window window = group_reader_window(group_reader_get(scan->relation, scan->group), first);
 
@@ -140,10 +147,22 @@ hide_rows(const GroupScan *scan, const Mark *mark, uint64 *mask)
 	{
 		uint16 position = window.position + rows_before(window.rows, __builtin_ctzll(rows));
 
-		hidden += (mask[position / 64] & row_bit(position)) != 0;
 		mask[position / 64] &= ~row_bit(position);
 	}
-	return hidden;
+}
+
+/* A few commands make most marks, and theirs alternate. */
+static bool
+hides_rows(GroupScan *scan, const Mark *mark)
+{
+	Verdict *verdict = &scan->verdicts[(mark->xid + 7 * mark->cid) % CACHED_VERDICTS];
+
+	if (mark->action == MARK_LOCK || mark->action == MARK_DEAD)
+		return mark->action == MARK_DEAD;
+	if (verdict->xid != mark->xid || verdict->cid != mark->cid)
+		*verdict = (Verdict){mark->xid, mark->cid,
+							 mark_hides_rows(scan->relation, mark, scan->rows->base.rs_snapshot)};
+	return verdict->hides;
 }
 
 uint32
@@ -151,26 +170,16 @@ group_scan_visible(GroupScan *scan, uint64 mask[CHUNK_MASK_WORDS])
 {
 	uint32 count = scan->group->row_count;
 	MarkList marks = marks_read(scan->relation, group_first(scan->group), scan->group->end);
-	const Mark *judged = NULL;
-	bool hides = false;
 
 	memset(mask, 0, CHUNK_MASK_WORDS * sizeof(uint64));
 	memset(mask, 0xFF, count / 64 * sizeof(uint64));
 	if (count % 64 != 0)
 		mask[count / 64] = row_bit(count) - 1;
 	for (int i = 0; i < marks.count; i++)
-	{
-		const Mark *mark = &marks.marks[i];
-
-		if (judged == NULL || mark->xid != judged->xid || mark->cid != judged->cid ||
-			mark->action != judged->action)
-		{
-			judged = mark;
-			hides = mark_hides_rows(scan->relation, mark, scan->rows->base.rs_snapshot);
-		}
-		if (hides)
-			count -= hide_rows(scan, mark, mask);
-	}
+		if (hides_rows(scan, &marks.marks[i]))
+			hide_rows(scan, &marks.marks[i], mask);
+	if (marks.count > 0)
+		count = pg_popcount((const char *) mask, CHUNK_MASK_WORDS * sizeof(uint64));
 	mark_list_free(&marks);
 	if (pgstat_should_count_relation(scan->relation))
 		scan->relation->pgstat_info->t_counts.t_tuples_returned += count;

@@ -312,6 +312,21 @@ tree_delete(Relation relation, Tree tree, uint64 key)
 	UnlockReleaseBuffer(buffer);
 }
 
+/* Entries that were added in key order lie side by side, and are copied together. */
+static void
+copy_entries(Tree tree, const TreeNode *leaf, int first, int count, char *target)
+{
+	for (int done = 0, run; done < count; done += run)
+	{
+		const uint8 *cells = &leaf->order[first + done];
+
+		for (run = 1; done + run < count && cells[run] == cells[0] + run;)
+			run++;
+		memcpy(target + (size_t) done * tree.entry_size, entry_at(tree, leaf, first + done),
+			   (size_t) run * tree.entry_size);
+	}
+}
+
 void *
 tree_collect(Relation relation, Tree tree, uint64 low, uint64 high, int limit, int *count)
 {
@@ -333,9 +348,8 @@ tree_collect(Relation relation, Tree tree, uint64 low, uint64 high, int limit, i
 			room = Max(needed, 2 * room);
 			entries = entries == NULL ? palloc(room) : repalloc_huge(entries, room);
 		}
-		for (int i = 0; i < taken; i++)
-			memcpy(entries + (size_t) (*count)++ * tree.entry_size, entry_at(tree, leaf, first + i),
-				   tree.entry_size);
+		copy_entries(tree, leaf, first, taken, entries + (size_t) *count * tree.entry_size);
+		*count += taken;
 		UnlockReleaseBuffer(buffer);
 		if (last >= high || *count == limit)
 			return entries;
