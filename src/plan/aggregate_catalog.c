@@ -187,6 +187,12 @@ aggregate_depends_on_order(const Aggref *call)
 }
 
 bool
+aggregate_calls_backend(const Aggref *call)
+{
+	return aggregate_recipe(call)->traits & AGGREGATE_HOSTED;
+}
+
+bool
 aggregate_can_fail(const Aggref *call)
 {
 	return aggregate_recipe(call)->traits & AGGREGATE_CAN_FAIL;

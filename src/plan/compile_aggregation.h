@@ -20,6 +20,9 @@ bool aggregate_depends_on_order(const Aggref *call);
 /* Whether accumulating or finishing can raise an error, other than in arguments and FILTER. */
 bool aggregate_can_fail(const Aggref *call);
 
+/* Whether PostgreSQL runs it. */
+bool aggregate_calls_backend(const Aggref *call);
+
 /* What the call gives for no rows, as an expression of its type; NULL if that is not known. */
 Expr *aggregate_empty_result(const Aggref *call);
 

@@ -174,6 +174,10 @@ note_node(Cutter *cutter, Node *node)
 	{
 		case T_Param:
 			cutter->builder->has_parameter = true;
+
+			/* The first read of any other PARAM_EXEC may run a plan. */
+			cutter->is_self_contained &=
+				((Param *) node)->paramkind == PARAM_EXTERN || param_is_scalar(node);
 			break;
 		case T_List:
 		case T_Const:

@@ -405,18 +405,6 @@ joins_what_can_fail(const Rel *rel)
 	return false;
 }
 
-static bool
-may_fail_in_a_join(const LogicalPlan *plan)
-{
-	ListCell *cell;
-
-	foreach (cell, plan->scalars)
-		if (((ScalarQuery *) lfirst(cell))->rel != NULL &&
-			joins_what_can_fail(((ScalarQuery *) lfirst(cell))->rel))
-			return true;
-	return joins_what_can_fail(plan->root);
-}
-
 Lifting
 lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 {
@@ -449,7 +437,7 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 				lifter.result.stock_rels,
 				rels_where(((ScalarQuery *) lfirst(cell))->rel, rel_is_stock));
 	if (!lifter.result.overreaches && !lifter.has_volatile && lifter.result.stock_rels == NIL)
-		lifter.result.overreaches = may_fail_in_a_join(lifter.plan);
+		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);
 	lifter.result.plan = lifter.plan;
 	return lifter.result;
 }

@@ -222,6 +222,10 @@ translate_subplan(Scope *scope, SubPlan *subplan)
 static Expr *
 lift_scalar(Lifter *lifter, const SubPlan *init_plan, Lifted rows, int position)
 {
+	/* It is computed whether or not a row needs it, and conditions that read it are moved. */
+	note_overreach(lifter, rows.rel);
+	lifter->may_overreach |=
+		init_plan->subLinkType == EXPR_SUBLINK && !has_at_most_one_row(rows.rel);
 	if (init_plan->subLinkType == ARRAY_SUBLINK)
 	{
 		Expr *array = collect_array(lifter, &rows);
@@ -233,7 +237,6 @@ lift_scalar(Lifter *lifter, const SubPlan *init_plan, Lifted rows, int position)
 
 	Rel *first = rel_make(REL_LIMIT, rows.rel);
 
-	note_overreach(lifter, rows.rel);
 	first->expressions = list_make2(NULL, make_bigint(1));
 	int found = ensure_column(lifter, &first, (Expr *) makeBoolConst(true, false), "found");
 

@@ -43,6 +43,7 @@ typedef struct Lifter
 	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
 	double scan_cost; /* of the tables so far, in the stock planner's units */
 	bool has_volatile;
+	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
 } Lifter;
 
 /* The meaning of the Vars in one stock node's expressions. */

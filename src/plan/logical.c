@@ -257,6 +257,12 @@ rel_can_fail(const Rel *rel)
 bool
 rel_calls_backend(const Rel *rel)
 {
+	ListCell *cell;
+
+	if (rel->kind == REL_AGGREGATE)
+		foreach (cell, rel->expressions)
+			if (aggregate_calls_backend(lfirst(cell)))
+				return true;
 	return rel->kind == REL_EXPAND || any_own_expression(rel, expression_calls_backend);
 }
 

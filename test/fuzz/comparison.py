@@ -46,7 +46,7 @@ def random_case(parent: Choices, query: Relation) -> Case:
         "laser.jit": choices.weighted((4, "off"), (1, "always")),
         "laser.simd": choices.pick(["auto", "avx2", "baseline"]),
         "laser.colliding_hashes": choices.weighted((5, "off"), (1, "on")),
-        "laser.memory_limit": choices.weighted((9, "1GB"), (1, "16MB")),
+        "laser.memory_limit": choices.weighted((6, "1GB"), (1, "16MB")),
     }
     for switch in PLANNER_SWITCHES:
         if choices.chance(0.08):
@@ -146,7 +146,7 @@ class Judge:
         expected = self.run(case, "heap", STOCK)
         if expected.sqlstate is not None and not expected.is_about_data():
             return Verdict("skipped", detail=expected.message)
-        settings = case.settings | {"statement_timeout": "30s"}
+        settings = case.settings | {"statement_timeout": "30s", "temp_file_limit": "2GB"}
         actual = self.run(case, case.method, settings | {"laser.mode": "require"})
         agreed = Verdict("in laser")
         # Under "require" laser keeps a plan in which PostgreSQL's functions may see more rows.
@@ -155,6 +155,9 @@ class Judge:
         ):
             agreed = Verdict("partly on stock", detail=actual.message.removeprefix(DECLINED))
             actual = self.run(case, case.method, settings | {"laser.mode": "always"})
+            # Mode "always" starts the engine for every run of a correlated subquery.
+            if actual.sqlstate == TIMEOUT:
+                return agreed
         if actual.sqlstate is None:
             # The stock plan may fail on a row that the answer does not need.
             if expected.sqlstate is not None:

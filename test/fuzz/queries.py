@@ -116,6 +116,10 @@ class QueryMaker:
             return self.derived(self.query(choices, inner))
         tables = [table for table in self.tables if table.rows <= context.budget] or self.tables[:1]
         table = choices.pick(tables + context.shared * 3)
+        if table in tables and choices.chance(0.01):
+            # Laser leaves this scan to the stock executor.
+            sample = f"(SELECT * FROM {table.name} TABLESAMPLE SYSTEM (100))"
+            return self.named(sample, table.columns, table.rows)
         return self.named(table.name, table.columns, table.rows)
 
     def link(self, parent: Choices, left: list[Column], right: list[Column], test: str) -> str:

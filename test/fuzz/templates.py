@@ -64,7 +64,7 @@ SCALARS = {
     "span": shapes("{time} - {time}; {span} + {span}; {span} * 2"),
     "mood": shapes("greatest({mood}, {mood})"),
     "json": shapes("to_jsonb({int}); {json} -> 'a'; jsonb_build_object('a', {text})"),
-    "array": shapes("ARRAY[{int}, {int}]; {array} || {int}"),
+    "array": shapes("ARRAY[{int}, {int}]::int[]; {array} || {int}::int"),
 }
 
 EXTREMES = shapes("min({T}); max({T})")

@@ -148,3 +148,22 @@ def test_variables_of_a_function_reach_what_postgresql_evaluates(db):
            $$BEGIN RETURN count(*) FROM t WHERE word ~ (pattern || (SELECT min(i) - 1 FROM t)); END$$"""
     )
     assert db.same("SELECT matches('^2') FROM generate_series(1, 9)") == [("1250",)] * 9
+
+
+@pytest.mark.parametrize(
+    "subquery",
+    [
+        "SELECT i FROM t",
+        "SELECT min(1 / (i - 1)) FROM t",
+        "SELECT extract(day FROM sum(make_interval(days => 2000000000 + i))) FROM t",
+        "SELECT min(1 / (i - 1)) FROM t TABLESAMPLE SYSTEM (100)",
+    ],
+)
+def test_a_subquery_that_no_row_reaches_raises_no_error(db, subquery):
+    db.same(
+        f"SELECT i FROM t WHERE i IN (SELECT -i FROM t) IS TRUE AND i * i > ({subquery})",
+        mode="always",
+    )
+    db.same_error(
+        f"SELECT count(*) FROM t a JOIN t b USING (i) WHERE a.i > ({subquery})", mode="always"
+    )
