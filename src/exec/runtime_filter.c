@@ -22,7 +22,7 @@ runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t k
 	double affordable =
 		BITS_ANYWAY + BITS_PER_KEY * (double) key_count + BITS_PER_PROBE * probe_rows;
 
-	*filter = (RuntimeFilter){.set = {.low = min, .span = span}};
+	*filter = (RuntimeFilter){.low = min, .high = max, .set = {.low = min, .span = span}};
 	if ((double) span < affordable && (double) span < MAX_BITS)
 		filter->set.bits = arena_new(arena, uint64_t, span / 64 + 1);
 	else if (key_count <= BLOOM_MAX_KEYS)
@@ -30,6 +30,24 @@ runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t k
 		filter->bloom_shift = __builtin_clzll(key_count / BLOOM_KEYS_PER_WORD | 1);
 		filter->bloom = arena_new(arena, uint64_t, (UINT64_MAX >> filter->bloom_shift) + 1);
 	}
+}
+
+void
+runtime_filter_start_open(RuntimeFilter *filter, bool passes_nulls)
+{
+	*filter = (RuntimeFilter){.passes_nulls = passes_nulls, .low = INT64_MIN, .high = INT64_MAX};
+}
+
+void
+runtime_filter_narrow(RuntimeFilter *filter, int64_t bound, bool is_lower)
+{
+	_Atomic int64_t *end = is_lower ? &filter->low : &filter->high;
+	int64_t known = *end;
+
+	while ((is_lower ? bound > known : bound < known) &&
+		   !atomic_compare_exchange_weak(end, &known, bound))
+		;
+	filter->ready = true;
 }
 
 static inline uint64_t
@@ -86,14 +104,16 @@ bool
 runtime_filter_overlaps(const RuntimeFilter *filter, int64_t min, int64_t max)
 {
 	const DenseSet *set = &filter->set;
-	int64_t high = (int64_t) (set->low + set->span);
+	int64_t high = filter->high;
 
-	if (max < set->low || min > high)
+	if (max < filter->low || min > high)
 		return false;
+	if (set->bits == NULL)
+		return true;
 	uint64_t first = (min > set->low ? (uint64_t) min - set->low : 0) / 64;
 	uint64_t last = (max < high ? (uint64_t) max - set->low : set->span) / 64;
 
-	if (set->bits == NULL || last - first > OVERLAP_MAX_WORDS)
+	if (last - first > OVERLAP_MAX_WORDS)
 		return true;
 	while (first <= last && set->bits[first] == 0)
 		first++;
@@ -103,6 +123,8 @@ runtime_filter_overlaps(const RuntimeFilter *filter, int64_t min, int64_t max)
 int
 runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count, uint16_t *rows)
 {
+	int64_t low = filter->low;
+	int64_t high = filter->high;
 	int found = 0;
 
 	if (filter->set.bits != NULL)
@@ -114,7 +136,7 @@ runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count,
 
 		rows[found] = (uint16_t) row;
 		found += filter->bloom != NULL ? (filter->bloom[hash >> filter->bloom_shift] & bits) == bits
-									   : (uint64_t) keys[row] - filter->set.low <= filter->set.span;
+									   : keys[row] >= low && keys[row] <= high;
 	}
 	return found;
 }

@@ -238,7 +238,8 @@ order_filters(FilterState *filters, int count)
 static bool
 worth_applying(const ScanCursor *self, const FilterState *state)
 {
-	if (self->reader.morsel->ranges[state->index].rows == PASSING_ALL)
+	if (self->reader.morsel->ranges[state->index].rows == PASSING_ALL ||
+		!scan_filter_applies(state->filter, self->reader.morsel))
 		return false;
 	return state->filter->keys == NULL || self->morsels_seen % RETRY_INTERVAL == 0 ||
 		   state->rows_out <= USELESS_PASS_RATE * state->rows_in;

@@ -92,15 +92,26 @@ ordered_as_words(ValueKind kind, const MorselColumn *column)
 }
 
 bool
+scan_filter_applies(const ScanFilter *filter, const Morsel *morsel)
+{
+	if (filter->keys == NULL)
+		return true;
+	const MorselColumn *column = &morsel->columns[filter->columns.at[0]];
+	bool has_nulls =
+		column->form == COLUMN_ENCODED ? column->null_count > 0 : column->flat.nulls != NULL;
+
+	return filter->keys->ready && !(filter->keys->passes_nulls && has_nulls);
+}
+
+bool
 scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, Arena *arena,
 						 PassingRange *range)
 {
 	Threshold *lower = &filter->lower;
 	Threshold *upper = &filter->upper;
 
-	if (filter->keys != NULL && !filter->keys->ready)
-		range->rows = PASSING_ALL;
-	if (filter->keys != NULL ? !filter->keys->ready : !lower->program && !upper->program)
+	if (filter->keys != NULL ? !scan_filter_applies(filter, morsel)
+							 : !lower->program && !upper->program)
 		return true;
 	const MorselColumn *column = &morsel->columns[filter->columns.at[0]];
 	ValueKind kind = shape.kinds[filter->columns.at[0]];
@@ -204,11 +215,10 @@ filter_encoded(FilterState *state, MorselReader *reader, uint32_t row_count, uin
 	else if (filter->keys == NULL)
 		return match_by_value(state, reader, chunk, row_count, mask);
 	else if (filter->keys->set.bits != NULL)
-	{
-		const DenseSet *set = &filter->keys->set;
-
-		chunk_match_bitmap(chunk, set->low, (int64_t) (set->low + set->span), set->bits, mask);
-	}
+		chunk_match_bitmap(chunk, filter->keys->low, filter->keys->high, filter->keys->set.bits,
+						   mask);
+	else if (filter->keys->bloom == NULL)
+		chunk_match_range(chunk, filter->keys->low, filter->keys->high, mask);
 	else
 		return false;
 	return true;

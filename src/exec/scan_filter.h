@@ -42,6 +42,9 @@ typedef struct ScanFilter
 bool scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, Arena *arena,
 							  PassingRange *range);
 
+/* False of a runtime filter that is not ready, or would have to let the morsel's NULLs pass. */
+bool scan_filter_applies(const ScanFilter *filter, const Morsel *morsel);
+
 /* One lane's use of a filter. */
 typedef struct FilterState
 {

@@ -29,6 +29,7 @@ typedef struct Sort
 	Operator *source;
 	SortOrder order;
 	uint64_t bound;
+	RuntimeFilter *threshold;
 	const int *columns;
 	RowLayout layout;
 	bool on_backend;
@@ -90,6 +91,12 @@ cut_back(SortLane *self)
 		self->last_kept = row;
 	}
 	arena_release(&old);
+
+	const SortKey *first = &sort->order.keys[0];
+	if (sort->threshold != NULL && !row_is_null(layout, self->last_kept, first->column))
+		runtime_filter_narrow(sort->threshold,
+							  *(int64_t *) row_value(layout, self->last_kept, first->column),
+							  first->descending);
 }
 
 static void
@@ -112,20 +119,39 @@ spill_run(void *argument)
 	arena_release(self->arena);
 }
 
+/* Lists the rows of the batch that may be among the first. */
+static int
+pick_contenders(const SortLane *self, uint16_t *picks)
+{
+	const Sort *sort = self->sort;
+	const Vector *first = &self->batch->columns[sort->order.keys[0].column];
+	int count = self->batch->count;
+	int kept = 0;
+
+	if (sort->threshold != NULL && sort->threshold->ready && first->nulls == NULL &&
+		first->codes == NULL)
+		count = runtime_filter_rows(sort->threshold, first->values, count, picks);
+	else
+		memcpy(picks, all_rows, count * sizeof(uint16_t));
+	if (self->last_kept == NULL)
+		return count;
+	for (int i = 0; i < count; i++)
+		if (sort_order_compare(sort->order, self->batch->columns, picks[i], &sort->layout,
+							   self->last_kept) < 0)
+			picks[kept++] = picks[i];
+	return kept;
+}
+
 static void
 store_batch(void *argument)
 {
 	SortLane *self = argument;
 	const Sort *sort = self->sort;
 	const Batch *batch = self->batch;
-	uint16_t picks[BATCH_CAPACITY] = {0};
+	uint16_t picks[SELECTION_CAPACITY];
 	char *rows[BATCH_CAPACITY];
-	int count = 0;
+	int count = pick_contenders(self, picks);
 
-	for (int row = 0; row < batch->count; row++)
-		if (self->last_kept == NULL || sort_order_compare(sort->order, batch->columns, row,
-														  &sort->layout, self->last_kept) < 0)
-			picks[count++] = (uint16_t) row;
 	row_store_append(&self->rows, &sort->layout, batch->columns, picks, count, rows, self->arena);
 	for (int i = 0; i < count; i++)
 		*(uint64_t *) rows[i] = self->lane->morsel;
@@ -271,7 +297,8 @@ static const OperatorMethods sort_methods = {
 };
 
 Operator *
-sort_create(OperatorBase base, Operator *input, SortOrder order, uint64_t bound, const int *columns)
+sort_create(OperatorBase base, Operator *input, SortOrder order, uint64_t bound,
+			RuntimeFilter *threshold, const int *columns)
 {
 	Sort *sort = operator_create(base, &sort_methods, sizeof(Sort));
 
@@ -281,6 +308,9 @@ sort_create(OperatorBase base, Operator *input, SortOrder order, uint64_t bound,
 	sort->run_arenas = run_lane_arenas(base.run);
 	sort->order = order;
 	sort->bound = bound;
+	sort->threshold = threshold;
+	if (threshold != NULL)
+		runtime_filter_start_open(threshold, order.keys[0].nulls_first);
 	sort->columns = columns;
 	sort->layout = sort_row_layout(input->shape, order, &base.run->arena);
 	return &sort->op;

@@ -9,6 +9,7 @@
 #include "exec/funnel.h"
 #include "exec/limit.h"
 #include "exec/spool.h"
+#include "plan/filter_placement.h"
 #include "plan/build_window.h"
 
 Shape
@@ -134,10 +135,11 @@ build_expansion(Builder *builder, Rel *rel, Demand demand)
 			rel->stock != NULL ? ((FunctionScan *) rel->stock)->functions : NIL, inputs);
 	for (int i = 0; i < list_length(needed); i++)
 		types[i] = value_type_of(plan_column(builder->plan, list_nth_int(needed, i))->var->vartype);
-	return expansion_create(
-		base_of(builder, rel), build_rel(builder, rel_input(rel), (Demand){demand.may_stop, NO_LIMIT}),
-		rel->set_functions, positions_of(needed, list_concat_copy(inputs, rel->columns)), types,
-		rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
+	return expansion_create(base_of(builder, rel),
+							build_rel(builder, rel_input(rel), (Demand){demand.may_stop, NO_LIMIT}),
+							rel->set_functions,
+							positions_of(needed, list_concat_copy(inputs, rel->columns)), types,
+							rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
 }
 
 static SortOrder
@@ -164,6 +166,21 @@ static int *
 passed_columns(const Rel *rel)
 {
 	return positions_of(column_list(rel->needed), column_list(rel_input(rel)->needed));
+}
+
+static Operator *
+build_sort(Builder *builder, Rel *sort, uint64_t bound)
+{
+	SortOrder order = compile_order(builder, sort);
+	RuntimeFilter *threshold = NULL;
+
+	if (bound != NO_LIMIT && order.key_count > 0 && order.keys[0].ordering->method == ORDER_INT)
+	{
+		threshold = palloc(sizeof(RuntimeFilter));
+		offer_runtime_filter(rel_input(sort), ((Key *) linitial(sort->keys))->column, threshold);
+	}
+	return sort_create(base_of(builder, sort), build_rel(builder, rel_input(sort), ALL_ROWS), order,
+					   Max(bound, 1), threshold, passed_columns(sort));
 }
 
 static uint64_t
@@ -265,9 +282,7 @@ build_rel(Builder *builder, Rel *rel, Demand demand)
 		case REL_WINDOW:
 			return build_window(builder, rel, demand);
 		case REL_SORT:
-			return sort_create(base_of(builder, rel), build_rel(builder, rel_input(rel), ALL_ROWS),
-							   compile_order(builder, rel), Max(demand.bound, 1),
-							   passed_columns(rel));
+			return build_sort(builder, rel, demand.bound);
 		case REL_LIMIT:
 			return build_limit(builder, rel);
 		case REL_APPEND:

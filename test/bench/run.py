@@ -16,7 +16,7 @@ from pathlib import Path
 
 import duckdb
 
-from bench import tpcds, tpch
+from bench import events, star, tpcds, tpch
 from bench.answers import Oracle, Verdict
 from bench.contenders import Contender, DuckDB, Load, Postgres, QueryError, QueryTimeoutError
 from bench.report import Report
@@ -25,7 +25,12 @@ from bench.suite import Suite
 from harness.cluster import Cluster
 from harness.session import TextRow
 
-SUITES = {"tpch": tpch.prepare, "tpcds": tpcds.prepare}
+SUITES = {
+    "tpch": tpch.prepare,
+    "tpcds": tpcds.prepare,
+    "star": star.prepare,
+    "events": events.prepare,
+}
 CONTENDERS = ["laser", "heap", "heap+laser", "duckdb"]
 SAMPLING_SECONDS = 0.002
 

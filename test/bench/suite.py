@@ -47,3 +47,13 @@ def tpc_queries(name: str, folder: Path) -> dict[int, str]:
     """The queries of "tpch" or "tpcds", which are also left in the folder as NUMBER.sql."""
     files = generated(folder, lambda draft: run_kit("queries", name, draft)).glob("*.sql")
     return dict(sorted((int(file.stem), file.read_text().strip().rstrip(";")) for file in files))
+
+
+def own_queries(file: str, folder: Path) -> dict[int, str]:
+    """The queries of a file beside this one, which are also left in the folder as NUMBER.sql."""
+    text = Path(__file__).with_name(file).read_text()
+    queries = dict(enumerate(filter(None, map(str.strip, text.split(";\n"))), start=1))
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, query in queries.items():
+        (folder / f"{number}.sql").write_text(query)
+    return queries
