@@ -156,6 +156,7 @@ load_column(TableSource *self, int index, Morsel *morsel, Pins *pins)
 
 	group_scan_pin(self->groups, index, chunk);
 	column->first_block = chunk->first_block;
+	column->label = chunk->label;
 	column->piece_count = chunk->piece_count;
 	column->pieces = chunk->pieces;
 	column->piece_sizes = chunk->piece_sizes;

@@ -1,6 +1,7 @@
 #include "exec/morsel.h"
 
 #include "kernels/decimal.h"
+#include "runtime/failure.h"
 
 typedef struct OpenColumn
 {
@@ -43,7 +44,14 @@ static void
 join_pieces(const MorselColumn *column, char *bytes)
 {
 	for (int i = 0; i < column->piece_count; bytes += column->piece_sizes[i++])
+	{
+		size_t size = sizeof(column->label);
+
+		if (i > 0 && memcmp(column->pieces[i] - size, &column->label, size) != 0)
+			fail(SQLSTATE_DATA_CORRUPTED, "a page is unsound, at or near block %u",
+				 column->first_block + i);
 		memcpy(bytes, column->pieces[i], column->piece_sizes[i]);
+	}
 }
 
 const char *

@@ -23,6 +23,7 @@ typedef struct MorselColumn
 	const char **pieces;
 	const uint32_t *piece_sizes;
 	uint32_t first_block;
+	uint64_t label; /* precedes every piece but the first, on a sound page */
 
 	/* The zone map of an encoded column: see ChunkSummary. */
 	uint32_t null_count;

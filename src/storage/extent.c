@@ -59,18 +59,31 @@ extent_move(Relation relation, RowGroup *group, BlockNumber target)
 }
 
 Buffer
-extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size, ByteRange *piece)
+extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size, bool checked,
+		   ByteRange *piece)
 {
 	size_t skipped = offset % PAGE_PAYLOAD;
 
 	if (offset / PAGE_PAYLOAD >= group->page_count)
 		report_damage(relation, group->block, "a chunk lies outside its row group");
-	Buffer buffer = page_read(relation, group_block(group, offset / PAGE_PAYLOAD), PAGE_COLUMNS,
-							  group->owner, BUFFER_LOCK_UNLOCK);
+	BlockNumber block = group_block(group, offset / PAGE_PAYLOAD);
+	Buffer buffer = checked
+						? page_read(relation, block, PAGE_COLUMNS, group->owner, BUFFER_LOCK_UNLOCK)
+						: page_pin_unchecked(relation, block);
 
 	piece->bytes = BufferGetPage(buffer) + sizeof(PageHead) + skipped;
 	piece->size = Min(size, PAGE_PAYLOAD - skipped);
 	return buffer;
+}
+
+uint64
+extent_label(const RowGroup *group)
+{
+	PageHead head = {.kind = PAGE_COLUMNS, .owner = group->owner};
+	uint64 label;
+
+	memcpy(&label, (const char *) (&head + 1) - sizeof(label), sizeof(label));
+	return label;
 }
 
 /* Prefetching costs a system call per page, which is wasted on what the system has cached. */
@@ -103,7 +116,7 @@ extent_read(Relation relation, const RowGroup *group, uint64 offset, size_t size
 	for (size_t done = 0; done < size;)
 	{
 		ByteRange piece;
-		Buffer buffer = extent_pin(relation, group, offset + done, size - done, &piece);
+		Buffer buffer = extent_pin(relation, group, offset + done, size - done, true, &piece);
 
 		memcpy((char *) destination + done, piece.bytes, piece.size);
 		ReleaseBuffer(buffer);

@@ -18,9 +18,13 @@ void extent_write(Relation relation, RowGroup *group, const ByteRange *parts, in
 /* Copies the group's pages to the allocated blocks from `target` on, and points `group` there. */
 void extent_move(Relation relation, RowGroup *group, BlockNumber target);
 
-/* Pins the page with the byte at `offset`. `piece` is what it holds of `size` bytes from there. */
+/* Pins the page with the byte at `offset`. `piece` is what it holds of `size` bytes from there.
+ * Unless `checked`, the caller must compare the page's label with extent_label(). */
 Buffer extent_pin(Relation relation, const RowGroup *group, uint64 offset, size_t size,
-				  ByteRange *piece);
+				  bool checked, ByteRange *piece);
+
+/* The eight bytes before the payload of each of the group's pages. */
+uint64 extent_label(const RowGroup *group);
 
 /* Tells, over a series of extent_pin() calls, when to ask the system for the pages to come. */
 typedef struct ReadAhead

@@ -196,6 +196,7 @@ group_scan_pin(GroupScan *scan, int index, PinnedChunk *chunk)
 	uint32 *sizes = (uint32 *) (pieces + most);
 
 	*chunk = (PinnedChunk){.first_block = group_block(scan->group, offset / PAGE_PAYLOAD),
+						   .label = extent_label(scan->group),
 						   .pieces = pieces,
 						   .piece_sizes = sizes,
 						   .buffers = (Buffer *) (sizes + most)};
@@ -204,7 +205,8 @@ group_scan_pin(GroupScan *scan, int index, PinnedChunk *chunk)
 		ByteRange piece;
 
 		extent_read_ahead(&ahead, scan->relation, scan->group, offset, left);
-		Buffer buffer = extent_pin(scan->relation, scan->group, offset, left, &piece);
+		Buffer buffer =
+			extent_pin(scan->relation, scan->group, offset, left, chunk->piece_count == 0, &piece);
 
 		chunk->buffers[chunk->piece_count] = buffer;
 		pieces[chunk->piece_count] = piece.bytes;

@@ -46,6 +46,12 @@ typedef struct ScanGroup
 typedef struct PinnedChunk
 {
 	BlockNumber first_block; /* for messages about damage */
+
+	/*
+	 * Every piece but the first follows this word, or its page is damaged. The reader checks that,
+	 * because touching each page would double the cost of pinning it.
+	 */
+	uint64 label;
 	int piece_count;
 	const char **pieces;
 	uint32 *piece_sizes;

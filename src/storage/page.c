@@ -113,10 +113,7 @@ pin_by_guess(Relation relation, BlockNumber block, Buffer guess)
 	pgstat_count_buffer_read(relation);
 	pgstat_count_buffer_hit(relation);
 
-	/* Checking a page's head would otherwise wait for memory. */
-	guess = Min(guess + PREFETCHED_BUFFERS, NBuffers);
-	__builtin_prefetch(GetBufferDescriptor(guess - 1));
-	__builtin_prefetch(BufferGetBlock(guess));
+	__builtin_prefetch(GetBufferDescriptor(Min(guess + PREFETCHED_BUFFERS, NBuffers - 1)));
 	return true;
 }
 
@@ -156,6 +153,17 @@ page_read(Relation relation, BlockNumber block, PageKind kind, uint32 owner, int
 		page_verify(relation, buffer);
 	if (head->kind != kind || head->owner != owner)
 		report_damage(relation, block, "the page is not the one expected there");
+	return buffer;
+}
+
+Buffer
+page_pin_unchecked(Relation relation, BlockNumber block)
+{
+	int64 reads = blocks_read_so_far();
+	Buffer buffer = pin_block(relation, block);
+
+	if (blocks_read_so_far() != reads)
+		page_verify(relation, buffer);
 	return buffer;
 }
 

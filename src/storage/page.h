@@ -26,6 +26,9 @@ _Noreturn void report_damage(Relation relation, BlockNumber block, const char *p
  */
 Buffer page_read(Relation relation, BlockNumber block, PageKind kind, uint32 owner, int lock);
 
+/* The same for a page that never changes. The caller must check its kind and owner. */
+Buffer page_pin_unchecked(Relation relation, BlockNumber block);
+
 /* By this backend, from outside its buffers. */
 int64 blocks_read_so_far(void);
 
