@@ -93,6 +93,8 @@ aggregation_stop(AggregationState *state)
 	if (state->program != NULL)
 		program_stop(state->program);
 	state->program = NULL;
+	if (state->fusion != NULL)
+		fusion_stop(state->fusion);
 	arena_release(&state->lane.scratch);
 	arena_release(&state->lane.results);
 }

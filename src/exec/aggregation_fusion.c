@@ -469,6 +469,17 @@ fusion_update(Fusion *fusion, const Vector *inputs, int count, const GroupTarget
 	return false;
 }
 
+void
+fusion_stop(Fusion *fusion)
+{
+	if (fusion->prelude != NULL)
+		program_stop(fusion->prelude);
+	fusion->prelude = NULL;
+	forget_loops(fusion);
+	for (int i = 0; i < GROUPING_COUNT; i++)
+		arena_release(&fusion->variants[i].arena);
+}
+
 double
 fusion_compile_seconds(const Fusion *fusion)
 {

@@ -27,6 +27,9 @@ Fusion *fusion_start(const Aggregation *aggregation, AggregateLane *lane, Feeder
 /* As aggregation_update(). False if it has left the batch to the kernels. */
 bool fusion_update(Fusion *fusion, const Vector *inputs, int count, const GroupTargets *targets);
 
+/* Gives the pool back what it took outside the lane's arena. */
+void fusion_stop(Fusion *fusion);
+
 double fusion_compile_seconds(const Fusion *fusion);
 
 #endif

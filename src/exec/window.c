@@ -8,7 +8,7 @@ typedef struct Window
 	Operator op;
 	const WindowSpec *spec;
 	const int *columns;
-	WindowRows rows;
+	WindowRows rows; /* set up when the cursor is opened */
 } Window;
 
 typedef struct WindowCursor
@@ -18,7 +18,6 @@ typedef struct WindowCursor
 	bool input_has_ended;
 
 	ProgramState *keys;
-	VectorBuffer *key_buffers;
 	Vector *arrivals; /* one for each column of the rows */
 
 	/* The keys of the last row that came. */
@@ -44,21 +43,25 @@ has_range_value(const WindowSpec *spec)
 	return spec->key_shape.width > spec->partition_key_count + spec->order_key_count;
 }
 
+/* One lane takes the input's morsels in order. */
 static void
 window_prepare(Operator *op)
 {
-	Window *window = (Window *) op;
-	const WindowSpec *spec = window->spec;
-	Shape input = op->input->shape;
-	ValueKind *kinds = arena_new(&op->arenas[0], ValueKind, input.width + 1);
-
 	operator_prepare(op->input);
+}
+
+static Shape
+shape_of_rows(const Window *window, Arena *arena)
+{
+	const WindowSpec *spec = window->spec;
+	Shape input = window->op.input->shape;
+	ValueKind *kinds = arena_new(arena, ValueKind, input.width + 1);
+
 	for (int i = 0; i < input.width; i++)
 		kinds[i] = input.kinds[i];
 	if (has_range_value(spec))
 		kinds[input.width] = spec->key_shape.kinds[spec->key_shape.width - 1];
-	window_rows_init(&window->rows, (Shape){input.width + has_range_value(spec), kinds},
-					 &op->arenas[0]);
+	return (Shape){input.width + has_range_value(spec), kinds};
 }
 
 static void
@@ -69,9 +72,9 @@ window_open(Cursor *cursor)
 	const WindowSpec *spec = window->spec;
 	Arena *arena = &cursor->lane->arena;
 
-	self->keys = program_start(spec->keys, arena);
-	self->key_buffers = vector_buffers(spec->key_shape, arena);
-	self->arrivals = arena_new(arena, Vector, window->rows.width);
+	window_rows_init(&window->rows, cursor->op, cursor->lane, shape_of_rows(window, arena));
+	self->keys = lane_start_program(cursor->lane, spec->keys);
+	self->arrivals = arena_new(arena, Vector, window->rows.shape.width);
 	self->last_keys = arena_new(arena, Value, spec->key_shape.width);
 	self->last_key_nulls = arena_new(arena, uint8_t, spec->key_shape.width);
 	self->key_arena = lane_new_arena(cursor->lane);
@@ -83,7 +86,7 @@ window_open(Cursor *cursor)
 	self->aggregates = arena_new(arena, const Vector *, spec->aggregation_count);
 	for (int i = 0; i < spec->function_count; i++)
 		if (spec->functions[i].kind != WINDOW_AGGREGATE)
-			self->functions[i] = window_function_start(&spec->functions[i], arena);
+			self->functions[i] = window_function_start(&spec->functions[i], cursor->lane);
 	for (int i = 0; i < spec->aggregation_count; i++)
 		self->aggregators[i] =
 			frame_aggregator_start(&spec->aggregations[i], &spec->frame, cursor->lane);
@@ -103,7 +106,7 @@ static void
 mark_changes(WindowCursor *self, int index, const Vector *keys, int count, RowChange change,
 			 uint8_t *changes)
 {
-	ValueKind kind = self->key_buffers[index].kind;
+	ValueKind kind = ((Window *) self->cursor.op)->spec->key_shape.kinds[index];
 	const void *previous = self->last_key_nulls[index] ? NULL : &self->last_keys[index];
 
 	for (int row = 0; row < count; row++)
@@ -128,17 +131,17 @@ take_batch(WindowCursor *self, const Batch *batch)
 	int key_count = spec->partition_key_count + spec->order_key_count;
 	const Vector *keys = program_run(self->keys, batch->columns, batch->count);
 	int64_t first = rows->count;
+	uint8_t changes[BATCH_CAPACITY];
 
-	for (int i = 0; i < rows->width; i++)
+	for (int i = 0; i < rows->shape.width; i++)
 		self->arrivals[i] = i < window->op.input->shape.width ? batch->columns[i] : keys[key_count];
-	window_rows_append(rows, self->arrivals, batch->count);
-
-	uint8_t *changes = memset(rows->changes + first, SAME_PEERS, batch->count);
-
+	memset(changes, SAME_PEERS, batch->count);
 	for (int i = key_count - 1; i >= 0; i--)
 		mark_changes(self, i, &keys[i], batch->count,
 					 i < spec->partition_key_count ? NEW_PARTITION : NEW_PEERS, changes);
-	rows->changes[0] = NEW_PARTITION;
+	if (first == 0)
+		changes[0] = NEW_PARTITION;
+	window_rows_append(rows, self->arrivals, changes, batch->count);
 	arena_reset(self->key_arena);
 	for (int i = 0; i < key_count; i++)
 		if (!self->last_key_nulls[i])
@@ -146,7 +149,8 @@ take_batch(WindowCursor *self, const Batch *batch)
 
 	const uint8_t *last_start = memrchr(changes, NEW_PARTITION, batch->count);
 
-	self->complete = last_start != NULL ? last_start - rows->changes : 0;
+	if (last_start != NULL)
+		self->complete = first + (last_start - changes);
 }
 
 /* Replaces the rows that were delivered by one more batch of the input. */
@@ -155,9 +159,7 @@ refill(WindowCursor *self)
 {
 	WindowRows *rows = &((Window *) self->cursor.op)->rows;
 
-	if (self->delivered > 0)
-		window_rows_drop(rows, self->delivered);
-	self->complete = self->delivered = 0;
+	window_rows_drop(rows, self->delivered);
 
 	const Batch *batch = cursor_next(self->cursor.input);
 
@@ -178,6 +180,8 @@ evaluate_functions(WindowCursor *self, const WindowSpec *spec)
 		window_rows_advance(batch->rows, batch->first + i, &self->place);
 		batch->places[i] = self->place;
 	}
+
+	/* Frames and aggregates trim the rows, so they come before what reads values to hand on. */
 	if (spec->needs_frames)
 		frames_find(&self->finder, batch);
 	for (int i = 0; i < spec->aggregation_count; i++)
@@ -200,14 +204,22 @@ window_next(Cursor *cursor)
 	int input_width = cursor->op->input->shape.width;
 
 	if (!self->has_started)
-		self->finder = frame_finder(&window->spec->frame, &cursor->lane->arena);
+		self->finder = frame_finder(&window->spec->frame, cursor->lane);
 	self->has_started = true;
+	window_rows_trim(&window->rows);
 	if (self->delivered == self->complete && !self->input_has_ended)
 		refill(self);
 	if (self->delivered == self->complete && self->input_has_ended)
+	{
+		for (int i = 0; i < window->spec->aggregation_count; i++)
+			frame_aggregator_stop(self->aggregators[i]);
 		return NULL;
+	}
 
-	cursor->batch.count = run_batch_size(cursor->op->run, self->complete - self->delivered);
+	int64_t page_end = (self->delivered / BATCH_CAPACITY + 1) * BATCH_CAPACITY;
+
+	cursor->batch.count = run_batch_size(
+		cursor->op->run, (self->complete < page_end ? self->complete : page_end) - self->delivered);
 	if (cursor->batch.count == 0)
 		return &cursor->batch;
 	self->batch->first = self->delivered;
@@ -225,7 +237,10 @@ window_next(Cursor *cursor)
 static void
 window_finish(Operator *op)
 {
-	window_rows_release(&((Window *) op)->rows);
+	Window *window = (Window *) op;
+
+	if (window->rows.file != NULL)
+		window_rows_release(&window->rows);
 }
 
 static const OperatorMethods window_methods = {

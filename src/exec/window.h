@@ -1,6 +1,6 @@
 /*
  * Window functions over one window. The operator streams sorted rows on one lane, keeps their
- * order, and holds in memory the partitions that its current input batch completes.
+ * order, and holds the partitions that its current input batch completes.
  */
 #ifndef LASER_EXEC_WINDOW_H
 #define LASER_EXEC_WINDOW_H

@@ -7,11 +7,15 @@
 
 #define MOST_LEVELS 63
 
-/* States of aligned runs of rows: level k has one for every 2^k rows. */
+/* The states of runs are made anew once they point to this much more than twice their first size.
+ */
+#define ARENA_SLACK ((size_t) 4 << 20)
+
+/* States of aligned runs of rows: level k has one for every 2^k rows, as a ring. */
 typedef struct RunStates
 {
 	char *states;
-	uint8_t *is_made;
+	int64_t *owners; /* the number, plus one, of the run whose state each is */
 } RunStates;
 
 struct FrameAggregator
@@ -21,14 +25,16 @@ struct FrameAggregator
 	size_t state_size;
 	bool only_grows;
 	WindowRows *rows;
-	Arena *rows_arena;  /* lasts as long as the rows */
-	Arena *batch_arena; /* until the next batch */
+	Arena *states_arena; /* for what outlasts a batch */
+	Arena *batch_arena;
 
 	/* The last frame, if frames only grow or states cannot be combined. */
 	char *last_state;
 	RowRange last_frame;
 
 	RunStates levels[MOST_LEVELS];
+	int64_t ring_rows; /* a power of two: how many neighbouring rows the rings cover */
+	size_t first_size; /* of their arena, after the first batch; 0 until then */
 	int64_t made_until[FRAME_PARTS]; /* how far each part has had the states of single rows made */
 
 	/* What is still to be added to states: rows, or after them other states, in order. */
@@ -64,14 +70,24 @@ frame_aggregator_start(const WindowAggregation *aggregation, const Frame *frame,
 	self->aggregation = aggregation_start(aggregation->aggregation, &lane->arena, 0);
 	self->state_size = aggregation_state_size(aggregation->aggregation);
 	self->only_grows = frame->exclusion == EXCLUDE_NOTHING && frame->start.kind == BOUND_UNBOUNDED;
-	self->rows_arena = lane_new_arena(lane);
+	self->states_arena = lane_new_arena(lane);
 	self->batch_arena = lane_new_arena(lane);
 	self->frame_results = arena_new(&lane->arena, Vector, call_count);
 	self->frame_buffers = vector_buffers((Shape){call_count, kinds}, &lane->arena);
 	self->results = arena_new(&lane->arena, Vector, call_count);
 	self->buffers = vector_buffers((Shape){call_count, kinds}, &lane->arena);
-	aggregation_keep_in(self->aggregation, self->rows_arena);
+	self->last_frame = (RowRange){NO_ROW, NO_ROW};
+	aggregation_keep_in(self->aggregation,
+						self->only_grows && !aggregation_is_serial(aggregation->aggregation)
+							? self->batch_arena
+							: self->states_arena);
 	return self;
+}
+
+void
+frame_aggregator_stop(FrameAggregator *self)
+{
+	aggregation_stop(self->aggregation);
 }
 
 static void
@@ -91,6 +107,7 @@ flush_rows(FrameAggregator *self)
 		window_rows_gather(self->rows, self->source.aggregation->program, self->picks, count),
 		count, &targets);
 	self->row_count = 0;
+	window_rows_trim(self->rows);
 	crew_checkpoint();
 }
 
@@ -155,7 +172,13 @@ make_growing_frames(FrameAggregator *self, const WindowBatch *batch)
 			add_state(self, self->frame_states[i], additions + i * self->state_size);
 		}
 	flush_states(self);
-	memcpy(self->last_state, previous, self->state_size);
+
+	/* The next batch goes on from the last state, so that takes this batch's memory with it. */
+	Arena older = *self->states_arena;
+
+	self->last_state = previous;
+	*self->states_arena = *self->batch_arena;
+	*self->batch_arena = older;
 }
 
 /* Marks a run's state as made, and says whether it was not. */
@@ -163,20 +186,20 @@ static bool
 claim_run(FrameAggregator *self, int level, int64_t number, char **state)
 {
 	RunStates *runs = &self->levels[level];
+	int64_t count = self->ring_rows >> level;
+	int64_t place = number & (count - 1);
 
 	if (runs->states == NULL)
 	{
-		size_t count = self->rows->count >> level;
-
-		runs->states = arena_alloc_zero(self->rows_arena, count * (self->state_size + 1));
-		runs->is_made = (uint8_t *) runs->states + count * self->state_size;
+		runs->states = arena_alloc(self->states_arena, count * self->state_size);
+		runs->owners = arena_new(self->states_arena, int64_t, count);
 	}
-
-	bool is_new = !runs->is_made[number];
-
-	runs->is_made[number] = true;
-	*state = runs->states + number * self->state_size;
-	return is_new;
+	*state = runs->states + place * self->state_size;
+	if (runs->owners[place] == number + 1)
+		return false;
+	runs->owners[place] = number + 1;
+	memset(*state, 0, self->state_size);
+	return true;
 }
 
 /* The states of its single rows are made already. */
@@ -224,9 +247,30 @@ add_part(FrameAggregator *self, char *target, RowRange part)
 	}
 }
 
+/* Starts over if the rings do not cover all of the batch's frames, or have gathered much waste. */
+static void
+prepare_rings(FrameAggregator *self, const WindowBatch *batch)
+{
+	int64_t span =
+		batch->frames[batch->count - 1][batch->part_count - 1].end - batch->frames[0][0].start;
+
+	if (self->first_size == 0)
+		self->first_size = self->states_arena->held;
+	if (span <= self->ring_rows && self->states_arena->held <= 2 * self->first_size + ARENA_SLACK)
+		return;
+	arena_reset(self->states_arena);
+	memset(self->levels, 0, sizeof(self->levels));
+	memset(self->made_until, 0, sizeof(self->made_until));
+	self->first_size = 0;
+	self->ring_rows = 1;
+	while (self->ring_rows < span)
+		self->ring_rows *= 2;
+}
+
 static void
 make_moving_frames(FrameAggregator *self, const WindowBatch *batch)
 {
+	prepare_rings(self, batch);
 	make_single_rows(self, batch);
 	for (int i = 0; i < self->frame_count; i++)
 		for (int k = 0; k < batch->part_count; k++)
@@ -245,10 +289,9 @@ forget_hosted_states(void *argument)
 static void
 forget_states(FrameAggregator *self)
 {
-	arena_reset(self->rows_arena);
+	arena_reset(self->states_arena);
 	on_backend(forget_hosted_states, &self->source);
-	self->last_state = arena_alloc_zero(self->rows_arena, self->state_size);
-	self->last_frame = (RowRange){NO_ROW, NO_ROW};
+	self->last_state = arena_alloc_zero(self->states_arena, self->state_size);
 }
 
 static void
@@ -321,12 +364,6 @@ frame_aggregator_run(FrameAggregator *self, const WindowBatch *batch)
 {
 	self->rows = batch->rows;
 	arena_reset(self->batch_arena);
-	if (batch->first == 0)
-	{
-		forget_states(self);
-		memset(self->levels, 0, sizeof(self->levels));
-		memset(self->made_until, 0, sizeof(self->made_until));
-	}
 	list_frames(self, batch);
 
 	const Vector *by_frame = aggregation_is_serial(self->source.aggregation)

@@ -17,10 +17,10 @@ typedef struct FrameAggregator FrameAggregator;
 FrameAggregator *frame_aggregator_start(const WindowAggregation *aggregation, const Frame *frame,
 										Lane *lane);
 
-/*
- * One vector per call, which lasts until the next batch. Batches come in order, and one whose
- * first row is 0 belongs to new rows.
- */
+/* One vector per call, which lasts until the next batch. Batches come in order. */
 const Vector *frame_aggregator_run(FrameAggregator *aggregator, const WindowBatch *batch);
+
+/* As aggregation_stop(). */
+void frame_aggregator_stop(FrameAggregator *aggregator);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct FrameSearch
 } FrameSearch;
 
 static BoundCursor
-start_bound(const Frame *frame, const FrameBound *bound, Arena *arena)
+start_bound(const Frame *frame, const FrameBound *bound, Lane *lane)
 {
 	BoundCursor cursor = {.bound = bound, .is_end = bound == &frame->end};
 	const char *name = cursor.is_end ? "ending" : "starting";
@@ -21,7 +21,7 @@ start_bound(const Frame *frame, const FrameBound *bound, Arena *arena)
 	if (bound->offset == NULL)
 		return cursor;
 
-	const Vector *offset = program_run(program_start(bound->offset, arena), NULL, 1);
+	const Vector *offset = program_run(lane_start_program(lane, bound->offset), NULL, 1);
 
 	if (vector_is_null(offset, 0))
 		fail(SQLSTATE_NULL_NOT_ALLOWED, "frame %s offset must not be null", name);
@@ -32,11 +32,11 @@ start_bound(const Frame *frame, const FrameBound *bound, Arena *arena)
 }
 
 FrameFinder
-frame_finder(const Frame *frame, Arena *arena)
+frame_finder(const Frame *frame, Lane *lane)
 {
-	FrameFinder finder = {.frame = frame, .start = start_bound(frame, &frame->start, arena)};
+	FrameFinder finder = {.frame = frame, .start = start_bound(frame, &frame->start, lane)};
 
-	finder.end = start_bound(frame, &frame->end, arena);
+	finder.end = start_bound(frame, &frame->end, lane);
 	return finder;
 }
 
@@ -68,30 +68,32 @@ find_by_groups(BoundCursor *cursor, const WindowRows *rows, const RowPlace *plac
 
 /* NULLs are no distance from each other, and out of reach of every value. */
 static int64_t
-find_by_range(BoundCursor *cursor, const WindowRows *rows, int64_t row, const RowPlace *place)
+find_by_range(BoundCursor *cursor, WindowRows *rows, int64_t row, const RowPlace *place)
 {
-	const WindowColumn *column = &rows->columns[rows->width - 1];
-	size_t width = value_width(column->kind);
+	int column = rows->shape.width - 1;
+	Vector base = window_rows_slice(rows, column, row);
 
-	if (column->nulls[row])
+	if (vector_is_null(&base, 0))
 		return cursor->is_end ? place->peers_end : place->peers_start;
 	while (row == place->peers_start && cursor->row < place->partition_end)
 	{
-		bool passes = column->nulls[cursor->row]
+		Vector other = window_rows_slice(rows, column, cursor->row);
+		bool passes = vector_is_null(&other, 0)
 						  ? cursor->row < row
-						  : cursor->bound->admits(
-								cursor->bound, column->values + cursor->row * width,
-								column->values + row * width, cursor->offset) == cursor->is_end;
+						  : cursor->bound->admits(cursor->bound, other.values, base.values,
+												  cursor->offset) == cursor->is_end;
 
 		if (!passes)
 			break;
 		cursor->row = window_rows_next_change(rows, cursor->row, NEW_PEERS);
+		window_rows_trim(rows);
+		base = window_rows_slice(rows, column, row);
 	}
 	return cursor->row;
 }
 
 ALWAYS_INLINE int64_t
-find_bound(BoundCursor *cursor, FrameUnit unit, const WindowRows *rows, int64_t row,
+find_bound(BoundCursor *cursor, FrameUnit unit, WindowRows *rows, int64_t row,
 		   const RowPlace *place)
 {
 	if (cursor->bound->kind == BOUND_UNBOUNDED)

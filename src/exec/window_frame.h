@@ -43,7 +43,7 @@ typedef struct FrameFinder
 } FrameFinder;
 
 /* Evaluates the offsets, and fails if one is NULL or negative. */
-FrameFinder frame_finder(const Frame *frame, Arena *arena);
+FrameFinder frame_finder(const Frame *frame, Lane *lane);
 
 /* Fills in the frames of a batch that has its places, and follows the last. */
 void frames_find(FrameFinder *finder, WindowBatch *batch);

@@ -29,21 +29,21 @@ struct WindowFunctionState
 };
 
 static Argument
-start_argument(const Program *program, Arena *arena)
+start_argument(const Program *program, Lane *lane)
 {
-	return (Argument){program, program != NULL ? program_start(program, arena) : NULL};
+	return (Argument){program, program != NULL ? lane_start_program(lane, program) : NULL};
 }
 
 WindowFunctionState *
-window_function_start(const WindowFunction *function, Arena *arena)
+window_function_start(const WindowFunction *function, Lane *lane)
 {
-	WindowFunctionState *state = arena_alloc(arena, sizeof(WindowFunctionState));
+	WindowFunctionState *state = arena_alloc(&lane->arena, sizeof(WindowFunctionState));
 
 	state->function = function;
-	state->value = start_argument(function->value, arena);
-	state->number = start_argument(function->number, arena);
-	state->fallback = start_argument(function->fallback, arena);
-	state->result = (VectorBuffer){.kind = function->result_kind, .arena = arena};
+	state->value = start_argument(function->value, lane);
+	state->number = start_argument(function->number, lane);
+	state->fallback = start_argument(function->fallback, lane);
+	state->result = (VectorBuffer){.kind = function->result_kind, .arena = &lane->arena};
 	return state;
 }
 

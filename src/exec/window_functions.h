@@ -6,7 +6,7 @@
 
 typedef struct WindowFunctionState WindowFunctionState;
 
-WindowFunctionState *window_function_start(const WindowFunction *function, Arena *arena);
+WindowFunctionState *window_function_start(const WindowFunction *function, Lane *lane);
 
 /* Batches come in order. The result lasts until the next. */
 Vector window_function_run(WindowFunctionState *state, const WindowBatch *batch);

@@ -1,18 +1,14 @@
-/* The rows that a window operator holds, as whole columns, with their partitions and peers. */
+/*
+ * The rows that a window operator holds, with their partitions and peers. They are numbered from
+ * the start of the input, and lie column by column in pages, which go to a file if memory is short.
+ */
 #ifndef LASER_EXEC_WINDOW_ROWS_H
 #define LASER_EXEC_WINDOW_ROWS_H
 
+#include "exec/spill.h"
 #include "exec/window.h"
 
 #define NO_ROW (-1)
-
-typedef struct WindowColumn
-{
-	ValueKind kind;
-	char *values;
-	uint8_t *nulls;
-	bool has_nulls;
-} WindowColumn;
 
 /* How a row differs from the one before. */
 typedef enum RowChange
@@ -22,16 +18,29 @@ typedef enum RowChange
 	NEW_PARTITION
 } RowChange;
 
+typedef struct WindowPage
+{
+	Arena arena;
+	Vector *columns; /* NULL while the rows are only in the file */
+	ChunkList chunks;
+	uint8_t changes[BATCH_CAPACITY];
+} WindowPage;
+
 typedef struct WindowRows
 {
-	MemoryPool *pool;
-	int width; /* the input's columns, then for RANGE with an offset the ordering value */
-	WindowColumn *columns;
-	uint8_t *changes;
+	Lane *lane;
+	Shape shape; /* the input's columns, then for RANGE with an offset the ordering value */
 	int64_t count;
-	int64_t capacity;
-	Arena strings;
-	Arena spare_strings;
+
+	WindowPage **pages; /* from number `first_page` on */
+	int64_t first_page;
+	int64_t page_capacity;
+	int64_t loaded_pages;
+	size_t held; /* bytes in their arenas */
+
+	SpillFile *file;
+	RowLayout layout;
+	ChunkBatches reader;
 
 	/* For window_rows_gather(). */
 	Vector *vectors;
@@ -48,14 +57,30 @@ typedef struct RowPlace
 	int64_t earlier_groups; /* of peers, in its partition */
 } RowPlace;
 
-void window_rows_init(WindowRows *rows, Shape shape, Arena *arena);
+/* It lasts as long as the owner's arena for the lane. */
+void window_rows_init(WindowRows *rows, Operator *owner, Lane *lane, Shape shape);
 void window_rows_release(WindowRows *rows);
 
-/* Takes one vector for each column. The caller sets the new rows' changes. */
-void window_rows_append(WindowRows *rows, const Vector *vectors, int count);
+/* Takes one vector for each column, and a RowChange for each row. */
+void window_rows_append(WindowRows *rows, const Vector *vectors, const uint8_t *changes, int count);
 
-/* Forgets the first `count` rows. The others move to the front. */
-void window_rows_drop(WindowRows *rows, int64_t count);
+/* The rows before `row` will not be read again. */
+void window_rows_drop(WindowRows *rows, int64_t row);
+
+/* Moves pages to the file if memory is short. All that was read before is then void. */
+void window_rows_trim(WindowRows *rows);
+
+ALWAYS_INLINE WindowPage *
+window_page_of(const WindowRows *rows, int64_t row)
+{
+	return rows->pages[(uint64_t) row / BATCH_CAPACITY - rows->first_page];
+}
+
+ALWAYS_INLINE RowChange
+window_rows_change(const WindowRows *rows, int64_t row)
+{
+	return window_page_of(rows, row)->changes[(uint64_t) row % BATCH_CAPACITY];
+}
 
 /* The first row after `row` whose change is at least `change`, or else the end of all rows. */
 int64_t window_rows_next_change(const WindowRows *rows, int64_t row, RowChange change);
@@ -64,9 +89,9 @@ int64_t window_rows_next_change(const WindowRows *rows, int64_t row, RowChange c
 static inline void
 window_rows_advance(const WindowRows *rows, int64_t row, RowPlace *place)
 {
-	if (rows->changes[row] == NEW_PARTITION)
+	if (window_rows_change(rows, row) == NEW_PARTITION)
 		*place = (RowPlace){row, window_rows_next_change(rows, row, NEW_PARTITION), 0, 0, -1};
-	if (rows->changes[row] != SAME_PEERS)
+	if (window_rows_change(rows, row) != SAME_PEERS)
 	{
 		place->peers_start = row;
 		place->peers_end = window_rows_next_change(rows, row, NEW_PEERS);
@@ -74,8 +99,8 @@ window_rows_advance(const WindowRows *rows, int64_t row, RowPlace *place)
 	}
 }
 
-/* Some neighbouring rows of a column, in place. */
-Vector window_rows_slice(const WindowRows *rows, int column, int64_t first);
+/* A column from row `first` to the end of its page, in place. */
+Vector window_rows_slice(WindowRows *rows, int column, int64_t first);
 
 /* The inputs that `program` needs, for the listed rows. They last until the next gather. */
 const Vector *window_rows_gather(WindowRows *rows, const Program *program, const int64_t *picks,

@@ -152,3 +152,18 @@ def test_a_window_in_a_correlated_subquery(db):
             WHERE b.part = a.part) s) FROM t a WHERE id < 30""",
         mode="always",
     )
+
+
+@pytest.mark.parametrize("frame", ["", "RANGE BETWEEN 5000 PRECEDING AND 9 FOLLOWING"])
+def test_a_partition_larger_than_memory_goes_to_a_file(db, frame):
+    db.twins(
+        """CREATE TABLE IF NOT EXISTS wide AS
+        SELECT id, greatest(id, 110000) AS part, repeat(md5(id::text), 6) AS words
+        FROM generate_series(1, 115000) id"""
+    )
+    query = f"""SELECT sum(hashtext(concat(id, words, total, earlier))) FROM (
+        SELECT id, words, sum(id * 10000000000000) OVER w AS total, lag(words, 3000) OVER w AS earlier
+        FROM wide WINDOW w AS (PARTITION BY part ORDER BY id {frame})) s"""
+    db.same(query, laser_memory_limit="24MB")
+    with db.on("laser", "require", laser_memory_limit="24MB"):
+        assert "Spilled" in db.explain(query, "ANALYZE").split("Window")[1].split("Sort")[0]
