@@ -1,7 +1,10 @@
 /* Calls of functions of dates and times. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/scansup.h"
 #include "pgtime.h"
 #include "utils/builtins.h"
@@ -96,15 +99,39 @@ zone_of(const pg_tz *source)
 	return zone;
 }
 
-/* The planner has already computed now() - interval '1 day' and the like, for its estimates. */
+/* Whether an argument is a constant of at most a thousand years, or is made of such and now(). */
+static bool
+is_modest(const Call *call, int argument)
+{
+	const Step *step = &call->builder->steps[call->registers[argument]];
+	Oid type = exprType((Node *) call->arguments[argument]);
+	double days = 0;
+	Interval span;
+
+	if (constant_argument(call, argument) == NULL)
+		return step->is_constant && !call->builder->has_parameter && type != INTERVALOID &&
+			   type != INT4OID && (step->operation == STEP_KERNEL || step->argument_count == 0);
+	if (type == INTERVALOID)
+	{
+		memcpy(&span, step->value.string.pointer, sizeof(span));
+		days = fabs(span.month * 31.0) + fabs((double) span.day) +
+			   fabs((double) span.time / USECS_PER_DAY);
+	}
+	else if (step->kind == VALUE_INT)
+		days = (double) step->value.word / (step->bits == 64 ? (double) USECS_PER_DAY : 1);
+	return fabs(days) < 1000 * DAYS_PER_YEAR;
+}
+
+/* A bound such as now() - interval '1 day' cannot fail, and so does not keep its filter in place.
+ */
 static int
 emit_calendar_call(const Call *call, Step step, const pg_tz *zone)
 {
-	bool is_settled = !call->builder->has_parameter;
+	bool is_safe = step.kernel != timestamp_to_bin;
 
 	for (int i = 0; i < call->argument_count; i++)
-		is_settled &= call->builder->steps[call->registers[i]].is_constant;
-	step.can_fail &= !is_settled;
+		is_safe &= is_modest(call, i);
+	step.can_fail &= !is_safe;
 	step.data = zone != NULL ? zone_of(zone) : NULL;
 	return emit_call(call, step);
 }

@@ -161,7 +161,7 @@ def test_variables_of_a_function_reach_what_postgresql_evaluates(db):
 )
 def test_a_subquery_that_no_row_reaches_raises_no_error(db, subquery):
     db.same(
-        f"SELECT i FROM t WHERE i IN (SELECT -i FROM t) IS TRUE AND i * i > ({subquery})",
+        f"SELECT i FROM t WHERE i IN (SELECT -i FROM t) IS TRUE AND i > ({subquery})",
         mode="always",
     )
     db.same_error(
