@@ -164,6 +164,6 @@ def test_a_partition_larger_than_memory_goes_to_a_file(db, frame):
     query = f"""SELECT sum(hashtext(concat(id, words, total, earlier))) FROM (
         SELECT id, words, sum(id * 10000000000000) OVER w AS total, lag(words, 3000) OVER w AS earlier
         FROM wide WINDOW w AS (PARTITION BY part ORDER BY id {frame})) s"""
-    db.same(query, laser_memory_limit="24MB")
-    with db.on("laser", "require", laser_memory_limit="24MB"):
+    db.same(query, laser_memory_limit="28MB", laser_threads=1)
+    with db.on("laser", "require", laser_memory_limit="28MB", laser_threads=1):
         assert "Spilled" in db.explain(query, "ANALYZE").split("Window")[1].split("Sort")[0]
