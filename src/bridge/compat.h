@@ -2,7 +2,8 @@
  * The differences between PostgreSQL 15, 16, 17 and 18. The Makefile includes this header ahead of
  * every source file that sees the server's headers. The source uses the names of 15.
  *
- * The table scan callbacks whose protocol changed are in storage/scan_protocols.c.
+ * Two protocols changed beyond what a macro can bridge: see storage/scan_protocols.c, and set
+ * operations in plan/lift_aggregate.c.
  */
 #ifndef LASER_BRIDGE_COMPAT_H
 #define LASER_BRIDGE_COMPAT_H
@@ -38,6 +39,7 @@
 #define UpdateIndexes TU_UpdateIndexes
 #else
 #define SINCE_16(...)
+#define JOIN_RIGHT_ANTI (-1)
 #define UpdateIndexes bool
 #endif
 
@@ -51,6 +53,11 @@
 #define SINCE_18(...) , __VA_ARGS__
 #define ONLY_IN_18(...) __VA_ARGS__
 #define BEFORE_18(...)
+#define OpBtreeInterpretation OpIndexInterpretation
+#define get_op_btree_interpretation get_op_index_interpretation
+#define interpretation_strategy(meaning) ((int) (meaning)->cmptype)
+#define allow_pruned_relations(estate)                                                             \
+	((estate)->es_unpruned_relids = bms_add_range(NULL, 1, (int) (estate)->es_range_table_size))
 #define F_REVERSE F_REVERSE_TEXT
 #define lc_collate_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->collate_is_c)
 #define lc_ctype_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->ctype_is_c)
@@ -58,6 +65,9 @@
 #define bitmap_scan_disable_prefetch(state) ((void) (state))
 #else
 #define SINCE_18(...)
+#define JOIN_RIGHT_SEMI (-2)
+#define interpretation_strategy(meaning) ((meaning)->strategy)
+#define allow_pruned_relations(estate) ((void) (estate))
 #define ONLY_IN_18(...)
 #define BEFORE_18(...) , __VA_ARGS__
 #define parallel_scan_set_relation(scan, relation) ((scan)->phs_relid = RelationGetRelid(relation))

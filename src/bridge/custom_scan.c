@@ -42,6 +42,7 @@ laser_begin(CustomScanState *node, EState *estate, int eflags)
 	ListCell *cell;
 
 	self->query = (LaserQuery){.plan = self->lifting->plan, .node = &node->ss.ps};
+	allow_pruned_relations(estate);
 	self->eflags = eflags & ~(EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK);
 	foreach (cell, self->lifting->stock_rels)
 	{
@@ -223,7 +224,9 @@ targets_like(const Plan *source, int varno)
 	{
 		TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
 
-		entry->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
+		/* INSERT insists on seeing constants for dropped and generated columns. */
+		if (!IsA(entry->expr, Const))
+			entry->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
 		targets = lappend(targets, entry);
 	}
 	return targets;

@@ -5,6 +5,7 @@
 
 #include "bridge/declined.h"
 #include "bridge/engine.h"
+#include "bridge/progress.h"
 #include "bridge/routing.h"
 #include "plan/native_functions.h"
 #include "runtime/crew.h"
@@ -28,6 +29,7 @@ static void
 check_interrupts(void)
 {
 	CHECK_FOR_INTERRUPTS();
+	progress_tick();
 }
 
 static void

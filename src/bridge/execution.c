@@ -5,6 +5,7 @@
 
 #include "bridge/datum.h"
 #include "bridge/execution.h"
+#include "bridge/progress.h"
 #include "bridge/settings.h"
 #include "bridge/spill_device.h"
 #include "bridge/table_source.h"
@@ -30,6 +31,7 @@ struct Execution
 	Lane lane;
 	Cursor *cursor;
 	const Batch *batch;
+	Watched watched;
 };
 
 static void
@@ -81,6 +83,12 @@ build_operators(Execution *execution, bool may_stop)
 		funnel_create(build_rel(&execution->builder, plan->root, (Demand){may_stop, NO_LIMIT}));
 }
 
+static bool
+is_table_scan(const Rel *rel)
+{
+	return rel->kind == REL_SCAN;
+}
+
 Execution *
 execution_start(LaserQuery *query, bool may_stop)
 {
@@ -101,6 +109,8 @@ execution_start(LaserQuery *query, bool may_stop)
 		MemoryContextSwitchTo(context);
 	}
 	build_operators(execution, may_stop);
+	execution->watched.scans = rels_where(query->plan->root, is_table_scan);
+	execution->watched.pool = execution->run.pool;
 	MemoryContextSwitchTo(caller);
 	return execution;
 }
@@ -159,7 +169,10 @@ execution_next(Execution *execution, const Batch **batch, Failure *failure)
 
 	/* A process has room for only 20 of these, so the outermost query's serves those inside it. */
 	if (is_outermost)
+	{
 		before_shmem_exit(park_workers, depth);
+		progress_watch(&execution->watched);
+	}
 	PG_TRY();
 	{
 		succeeded = attempt(pull_in_job, execution, failure);
@@ -167,7 +180,10 @@ execution_next(Execution *execution, const Batch **batch, Failure *failure)
 	PG_FINALLY();
 	{
 		if (is_outermost)
+		{
 			cancel_before_shmem_exit(park_workers, depth);
+			progress_watch(NULL);
+		}
 		park_workers(0, depth);
 	}
 	PG_END_TRY();
@@ -187,5 +203,6 @@ execution_end(Execution *execution)
 	foreach (cell, execution->builder.sources)
 		table_source_end(lfirst(cell));
 	spill_files_close(&execution->run);
+	progress_end();
 	MemoryContextDelete(execution->context);
 }

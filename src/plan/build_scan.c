@@ -87,17 +87,18 @@ split_bounds(Expr *condition, Expr **lower, Expr **upper)
 		!compares_monotonically(exprType(column), exprType(constant)))
 		return false;
 	const OpBtreeInterpretation *meaning = linitial(meanings);
+	int strategy = interpretation_strategy(meaning);
 	Expr **greater = column_is_left ? lower : upper;
 	Expr **less = column_is_left ? upper : lower;
 
 	*lower = *upper = NULL;
-	if (meaning->strategy == BTEqualStrategyNumber)
+	if (strategy == BTEqualStrategyNumber)
 	{
 		*greater = with_strategy(comparison, meaning, BTGreaterEqualStrategyNumber);
 		*less = with_strategy(comparison, meaning, BTLessEqualStrategyNumber);
 	}
-	else if (meaning->strategy <= BTGreaterStrategyNumber)
-		*(meaning->strategy < BTEqualStrategyNumber ? less : greater) = condition;
+	else if (strategy <= BTGreaterStrategyNumber)
+		*(strategy < BTEqualStrategyNumber ? less : greater) = condition;
 	return *lower != NULL || *upper != NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "plan/lifter.h"
 #include "plan/rollup.h"
@@ -437,15 +438,54 @@ keep_by_counts(Lifter *lifter, SetOpCmd command, Rel *groups, List *counts)
 		make_bigint_comparison(command == SETOPCMD_EXCEPT ? "=" : ">", lsecond(counts), 0));
 }
 
-/* The input has the rows of both sides, with a flag that is 0 for the left. */
+/* Groups the rows of both sides. `input` gets those rows, and `flag` is 0 for the left's. */
+#if PG_VERSION_NUM >= 180000
+static Rel *
+group_both_sides(Lifter *lifter, SetOp *set, Lifted *input, Expr **flag)
+{
+	Lifted sides[] = {lift(lifter, outerPlan(set), false), lift(lifter, innerPlan(set), false)};
+	Oid *equalities = palloc(set->numCols * sizeof(Oid));
+
+	for (int side = 0; side < 2; side++)
+	{
+		int column = ensure_column(lifter, &sides[side].rel, make_bigint(side), "side");
+
+		sides[side].targets =
+			lappend(list_copy(sides[side].targets), plan_var(lifter->plan, column));
+	}
+	*input = append_rows(lifter, sides, 2);
+	*flag = llast(input->targets);
+	input->targets = list_delete_last(input->targets);
+	for (int i = 0; i < set->numCols; i++)
+	{
+		equalities[i] = set->cmpOperators[i];
+		if (set->strategy != SETOP_SORTED)
+			continue;
+		equalities[i] = get_equality_op_for_ordering_op(set->cmpOperators[i], NULL);
+		input->order = lappend(input->order, key_make(target_column(input, set->cmpColIdx[i]),
+													  set->cmpOperators[i], set->cmpCollations[i],
+													  set->cmpNullsFirst[i]));
+	}
+	return group_by(lifter, input, set->numCols, set->cmpColIdx, equalities, set->cmpCollations);
+}
+#else
+static Rel *
+group_both_sides(Lifter *lifter, SetOp *set, Lifted *input, Expr **flag)
+{
+	*input = lift(lifter, outerPlan(set), false);
+	*flag = list_nth(input->targets, set->flagColIdx - 1);
+	return group_by(lifter, input, set->numCols, set->dupColIdx, set->dupOperators,
+					set->dupCollations);
+}
+#endif
+
 Lifted
 lift_set_operation(Lifter *lifter, SetOp *set)
 {
 	LogicalPlan *plan = lifter->plan;
-	Lifted input = lift(lifter, outerPlan(set), false);
-	Rel *aggregate = group_by(lifter, &input, set->numCols, set->dupColIdx, set->dupOperators,
-							  set->dupCollations);
-	Expr *flag = list_nth(input.targets, set->flagColIdx - 1);
+	Lifted input;
+	Expr *flag;
+	Rel *aggregate = group_both_sides(lifter, set, &input, &flag);
 	Lifted rows = {.targets = input.targets};
 	List *counts = NIL;
 

@@ -295,9 +295,9 @@ join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditi
 }
 
 static JoinKind
-join_kind(Lifter *lifter, JoinType type, bool *swaps_sides)
+join_kind(Lifter *lifter, int type, bool *swaps_sides)
 {
-	*swaps_sides = type == JOIN_RIGHT;
+	*swaps_sides = type == JOIN_RIGHT || type == JOIN_RIGHT_SEMI || type == JOIN_RIGHT_ANTI;
 	switch (type)
 	{
 		case JOIN_INNER:
@@ -308,8 +308,10 @@ join_kind(Lifter *lifter, JoinType type, bool *swaps_sides)
 		case JOIN_FULL:
 			return FULL_JOIN;
 		case JOIN_SEMI:
+		case JOIN_RIGHT_SEMI:
 			return SEMI_JOIN;
 		case JOIN_ANTI:
+		case JOIN_RIGHT_ANTI:
 			return ANTI_JOIN;
 		default:
 			refuse(lifter, "unsupported join", "its type is unknown");
