@@ -19,7 +19,7 @@ demo: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m bench.demo $(if $(SF),--scale $(SF))
 
-BENCHMARK = $(if $(filter oltp upkeep,$(SUITE)),bench.$(SUITE),\
+BENCHMARK = $(if $(filter crowd oltp upkeep,$(SUITE)),bench.$(SUITE),\
 	bench.run $(if $(SUITE),--suite $(SUITE)))
 bench: tools
 	@$(SUBMAKE) -s $(JOBS) all

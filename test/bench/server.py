@@ -30,6 +30,7 @@ def tuned_cluster(name: str, threads: int = CORES) -> Cluster:
             "search_path": f"public, {LASER_SCHEMA}",
             "session_preload_libraries": "laser",
             "shared_buffers": f"{min(memory // 4, LARGEST_SHARED_BUFFERS) // MEGABYTE}MB",
+            "temp_file_limit": "16GB",
             "work_mem": "128MB",
         },
     )

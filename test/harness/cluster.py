@@ -21,6 +21,7 @@ DEFAULT_SETTINGS = {
     "laser.max_threads": "64",
     "max_prepared_transactions": "10",
     "shared_buffers": "256MB",
+    "temp_file_limit": "4GB",
     "timezone": "UTC",
 }
 

@@ -1,0 +1,64 @@
+"""Runs TPC-H from more and more connections, and watches throughput, threads and memory."""
+
+import argparse
+import contextlib
+import re
+import statistics
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from bench import tpch
+from bench.contenders import Postgres
+from bench.server import describe_machine, tuned_cluster
+
+SAMPLING_SECONDS = 0.25
+
+
+def usage(pids: list[int]) -> tuple[int, float]:
+    """The worker threads of these backends, and their private memory in MiB."""
+    workers = kilobytes = 0
+    for pid in pids:
+        with contextlib.suppress(OSError, IndexError):
+            status = Path(f"/proc/{pid}/status").read_text()
+            kilobytes += int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+            workers += int(re.findall(r"Threads:\s*(\d+)", status)[0]) - 1
+    return workers, kilobytes / 1024
+
+
+def measure(laser: Postgres, script: Path, clients: int, rounds: int) -> None:
+    backends = "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'"
+    arguments = ["-n", f"-c{clients}", f"-t{rounds}", "-f", str(script), "postgres"]
+    samples = []
+    with ThreadPoolExecutor() as background:
+        run = background.submit(laser.cluster.run, "pgbench", *arguments)
+        while wait([run], SAMPLING_SECONDS).not_done:
+            samples.append(usage([pid for (pid,) in laser.session.rows(backends)]))
+    rate = float(re.findall(r"tps = ([\d.]+)", run.result())[0]) * len(laser.suite.queries)
+    workers, memory = zip(*samples, strict=True)
+    halves = memory[: len(memory) // 2], memory[len(memory) // 2 :]
+    early, late = map(statistics.median, halves)
+    print(f"{clients:>11}{rate:>12.1f}{max(workers):>14}{early:>17.0f}{late:>18.0f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1)
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 2, 4, 8, 32])
+    parser.add_argument("--rounds", type=int, default=64, help="of all queries, among the clients")
+    options = parser.parse_args()
+
+    with tuned_cluster("crowd") as cluster:
+        suite = tpch.prepare(options.scale, cluster.folder)
+        laser = Postgres(cluster, suite, "laser", {})
+        laser.load()
+        script = cluster.folder / "all.sql"
+        script.write_text("".join(f"{query};\n" for query in suite.queries.values()))
+        cap = laser.session.value("SHOW laser.max_threads")
+        print(f"{suite.title}, laser.max_threads = {cap}, on {describe_machine()}\n")
+        print("connections   queries/s  most workers  MiB, first half  MiB, second half")
+        for clients in options.clients:
+            measure(laser, script, clients, max(1, options.rounds // clients))
+
+
+if __name__ == "__main__":
+    main()
