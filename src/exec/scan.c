@@ -37,6 +37,7 @@ typedef struct ScanCursor
 	uint64_t *mask; /* the rows that are left to deliver */
 	int word;
 	int word_count;
+	uint32_t row_count;
 } ScanCursor;
 
 static void
@@ -269,32 +270,74 @@ apply_filters(ScanCursor *self)
 		state->rows_out = FADING * state->rows_out + rows;
 		state->nanoseconds = FADING * state->nanoseconds + (double) (clock_nanoseconds() - start);
 	}
-	spec->stats->rows_decoded += rows;
+	self->row_count = rows;
 	self->morsels_seen++;
 	order_filters(self->filters, spec->filter_count);
+}
+
+/* If every row counts, the zone maps can stand for the morsel, as a batch of two rows. */
+static bool
+read_extremes(ScanCursor *self)
+{
+	const Morsel *morsel = self->reader.morsel;
+	Shape shape = self->cursor.op->shape;
+
+	for (int i = 0; i < shape.width; i++)
+	{
+		const MorselColumn *column = &morsel->columns[i];
+
+		if (self->row_count < morsel->row_count || column->form != COLUMN_ENCODED ||
+			!column->has_range || shape.kinds[i] != VALUE_INT ||
+			column->null_count == morsel->row_count)
+			return false;
+		int64_t *values = buffer_values(&self->reader.buffers[i]);
+
+		values[0] = column->min;
+		values[1] = column->max;
+		self->cursor.batch.columns[i] = (Vector){.values = values};
+	}
+	self->cursor.batch.count = 2;
+	self->row_count = 0;
+	return true;
+}
+
+static void
+read_rows(ScanCursor *self)
+{
+	Operator *op = self->cursor.op;
+	Batch *batch = &self->cursor.batch;
+	uint16_t rows[SELECTION_CAPACITY];
+
+	arena_reset(self->reader.batch_arena);
+	batch->count = run_batch_size(op->run, self->row_count);
+	if (op->shape.width > 0 && batch->count > 0)
+		batch->count =
+			selection()->take_rows(self->mask, &self->word, self->word_count, batch->count, rows);
+	for (int i = 0; i < op->shape.width && batch->count > 0; i++)
+		batch->columns[i] = morsel_read(&self->reader, i, rows, batch->count);
+	self->row_count -= batch->count;
 }
 
 static void
 read_batch(void *argument)
 {
 	ScanCursor *self = argument;
-	Operator *op = self->cursor.op;
-	Batch *batch = &self->cursor.batch;
-	uint16_t rows[SELECTION_CAPACITY];
+	const ScanSpec *spec = &((Scan *) self->cursor.op)->spec;
 
-	self->result = NULL;
-	if (self->word == self->word_count)
+	self->result = &self->cursor.batch;
+	if (self->row_count == 0)
 	{
 		if (!enter_morsel(self))
+		{
+			self->result = NULL;
 			return;
+		}
 		apply_filters(self);
+		if (spec->wants_extremes && read_extremes(self))
+			return;
+		spec->stats->rows_decoded += self->row_count;
 	}
-	arena_reset(self->reader.batch_arena);
-	batch->count = selection()->take_rows(self->mask, &self->word, self->word_count,
-										  op->run->batch_rows, rows);
-	for (int i = 0; i < op->shape.width && batch->count > 0; i++)
-		batch->columns[i] = morsel_read(&self->reader, i, rows, batch->count);
-	self->result = batch;
+	read_rows(self);
 }
 
 /* Runs `action`, and says where the damage is if it meets any. */

@@ -24,6 +24,7 @@ typedef struct ScanSpec
 	Shape source_shape; /* the operator's columns, then those that only filters read */
 	ScanFilter *filters;
 	int filter_count;
+	bool wants_extremes; /* only each column's smallest and largest value matter */
 	ScanStats *stats;
 } ScanSpec;
 

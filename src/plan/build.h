@@ -32,6 +32,9 @@ Operator *build_rel(Builder *builder, Rel *rel, Demand demand);
  */
 double sample_scan(Builder *builder, Rel *scan, List *conditions);
 
+/* Whether the type's values are integers without gaps, in their own order. */
+bool is_number_line(Oid type);
+
 /* The rest is for the files that build one kind of operator. */
 
 Shape shape_of(const Builder *builder, const List *columns);

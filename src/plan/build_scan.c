@@ -25,7 +25,7 @@ typedef struct ConditionGroup
 	List *upper;
 } ConditionGroup;
 
-static bool
+bool
 is_number_line(Oid type)
 {
 	switch (getBaseType(type))
@@ -168,7 +168,7 @@ create_table_scan(Builder *builder, Rel *scan, int sampled_groups)
 	EState *estate = builder->compiler.parent->state;
 	List *groups = group_conditions(scan->conditions);
 	Bitmapset *tested = columns_of(scan->conditions);
-	ScanSpec spec = {.stats = &scan->scan_stats};
+	ScanSpec spec = {.wants_extremes = scan->wants_extremes, .stats = &scan->scan_stats};
 	ListCell *cell;
 
 	foreach (cell, scan->runtime_filters)

@@ -10,6 +10,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
 #include "parser/parsetree.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 #include "utils/fmgroids.h"
@@ -101,7 +102,7 @@ estimate_selectivity(const LogicalPlan *plan, const Expr *condition)
 
 /* The columns of each input that a join compares for equality. Returns how many tests are left. */
 static int
-key_columns(const Rel *join, Bitmapset **first, Bitmapset **second)
+compared_columns(const Rel *join, Bitmapset **first, Bitmapset **second)
 {
 	Bitmapset *of_second = rel_outputs(rel_second_input(join));
 	Bitmapset *compared = NULL;
@@ -128,7 +129,7 @@ estimate_fanout(const LogicalPlan *plan, const Rel *join)
 {
 	Bitmapset *first;
 	Bitmapset *second;
-	double passing = pow(RESIDUAL_SELECTIVITY, key_columns(join, &first, &second));
+	double passing = pow(RESIDUAL_SELECTIVITY, compared_columns(join, &first, &second));
 	double second_rows = rel_second_input(join)->rows;
 	double first_keys = distinct_combinations(plan, first);
 	double second_keys = Min(distinct_combinations(plan, second), second_rows);
@@ -153,7 +154,7 @@ estimate_first_keys(const LogicalPlan *plan, const Rel *join)
 	Bitmapset *first;
 	Bitmapset *second;
 
-	key_columns(join, &first, &second);
+	compared_columns(join, &first, &second);
 	return distinct_combinations(plan, first);
 }
 
@@ -214,6 +215,49 @@ sampled_selectivity(Builder *builder, Rel *scan)
 	return guessed * (sampled < 0 ? UNKNOWN_SELECTIVITY : sampled);
 }
 
+/* How many values a condition on one column lists for it, or 0 if it is of another kind. */
+static double
+listed_values(const Expr *condition)
+{
+	Expr *left;
+	Expr *right;
+
+	if (split_equality(condition, &left, &right))
+		return (column_in(left) && !columns_of(right)) || (column_in(right) && !columns_of(left));
+	if (!IsA(condition, ScalarArrayOpExpr))
+		return 0;
+	const ScalarArrayOpExpr *test = (const ScalarArrayOpExpr *) condition;
+	const Const *list = lsecond(test->args);
+
+	if (!test->useOr || !column_in(linitial(test->args)) || get_oprrest(test->opno) != F_EQSEL ||
+		!IsA(list, Const) || list->constisnull)
+		return 0;
+	ArrayType *array = DatumGetArrayTypeP(list->constvalue);
+
+	return ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+}
+
+/* A condition takes whole values from the column that it tests, and single rows from the others. */
+static void
+narrow_scanned_columns(const LogicalPlan *plan, const Rel *scan, const Bitmapset *columns)
+{
+	int only_tested;
+	ListCell *cell;
+
+	if (bms_get_singleton_member(columns_of(scan->conditions), &only_tested))
+		plan_column(plan, only_tested)->distinct *= scan->rows / Max(scan->table_rows, 1);
+	narrow_columns(plan, bms_difference(columns, columns_of(scan->conditions)), scan->table_rows,
+				   Max(scan->rows, 1));
+	narrow_columns(plan, columns_of(scan->conditions), Max(scan->rows, 1), Max(scan->rows, 1));
+	foreach (cell, scan->conditions)
+		if (listed_values(lfirst(cell)) > 0)
+		{
+			Column *column = plan_column(plan, bms_singleton_member(columns_of(lfirst(cell))));
+
+			column->distinct = Min(column->distinct, listed_values(lfirst(cell)));
+		}
+}
+
 static void
 estimate_scan(Builder *builder, Rel *scan)
 {
@@ -251,7 +295,7 @@ estimate_scan(Builder *builder, Rel *scan)
 					   stock, (List *) as_table_expression((Node *) scan->conditions, scan), 1,
 					   JOIN_INNER, NULL);
 	scan->table_rows = rows;
-	narrow_columns(builder->plan, used, rows, Max(scan->rows, 1));
+	narrow_scanned_columns(builder->plan, scan, used);
 }
 
 /* Adds what is known of `source` to the estimates of `column`, which takes its values. */
@@ -314,15 +358,10 @@ assume_unique(const LogicalPlan *plan, const Rel *rel)
 	}
 }
 
-static double
-group_count(const LogicalPlan *plan, const Rel *aggregate)
+double
+estimate_groups(const LogicalPlan *plan, const Bitmapset *keys, double rows)
 {
-	Bitmapset *keys = NULL;
-	ListCell *cell;
-
-	foreach (cell, aggregate->keys)
-		keys = bms_add_member(keys, ((Key *) lfirst(cell))->column);
-	return Min(distinct_combinations(plan, keys), rel_input(aggregate)->rows);
+	return Max(Min(distinct_combinations(plan, keys), rows), 1);
 }
 
 static double
@@ -373,7 +412,7 @@ estimate_rel(Builder *builder, Rel *rel)
 			estimate_project(plan, rel);
 			break;
 		case REL_AGGREGATE:
-			input_rows = rel->rows = group_count(plan, rel);
+			input_rows = rel->rows = estimate_groups(plan, key_columns(rel), input_rows);
 			assume_unique(plan, rel);
 			break;
 		case REL_LIMIT:

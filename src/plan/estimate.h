@@ -10,6 +10,7 @@ void estimate_rel(Builder *builder, Rel *rel);
 /* About how many values the expression has. */
 double estimate_distinct(const LogicalPlan *plan, const Expr *expression);
 
+double estimate_groups(const LogicalPlan *plan, const Bitmapset *keys, double rows);
 double estimate_selectivity(const LogicalPlan *plan, const Expr *condition);
 
 /* Rows of a join other than an inner one, for each row of its first input. */

@@ -308,6 +308,17 @@ rel_contains(const Rel *rel, bool (*test)(const Rel *rel))
 }
 
 Bitmapset *
+key_columns(const Rel *rel)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach (cell, rel->keys)
+		columns = bms_add_member(columns, ((Key *) lfirst(cell))->column);
+	return columns;
+}
+
+Bitmapset *
 rel_outputs(const Rel *rel)
 {
 	Bitmapset *outputs = column_set(rel->columns);

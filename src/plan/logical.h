@@ -77,12 +77,13 @@ struct Rel
 	 */
 	List *sources;
 
-	JoinKind join;     /* one of the kinds that deliver the first input's rows */
-	bool is_dependent; /* a join whose second input reads columns of its first */
-	bool is_subquery;  /* such a join that stands for a subquery in an expression */
-	bool builds_first; /* a join that makes its hash table of the first input */
-	bool is_serial;    /* an aggregate that needs its input in order */
-	Index table;       /* in the range table */
+	JoinKind join;       /* one of the kinds that deliver the first input's rows */
+	bool is_dependent;   /* a join whose second input reads columns of its first */
+	bool is_subquery;    /* such a join that stands for a subquery in an expression */
+	bool builds_first;   /* a join that makes its hash table of the first input */
+	bool is_serial;      /* an aggregate that needs its input in order */
+	bool wants_extremes; /* a scan that feeds only min() and max() of its columns */
+	Index table;         /* in the range table */
 	Plan *stock;
 	const Rel *passed_over; /* what `stock` was lifted to, if it stays only because it is cheaper */
 	const char *reason;     /* why `stock` stays there */
@@ -187,6 +188,7 @@ Rel *rel_read_shared_as_is(SharedRel *shared);
 Rel *rel_number_rows(LogicalPlan *plan, Rel *input);
 
 Bitmapset *rel_outputs(const Rel *rel);
+Bitmapset *key_columns(const Rel *rel);
 
 /* The columns that the expressions at and below `rel` take from outside. */
 Bitmapset *rel_free_columns(const Rel *rel);

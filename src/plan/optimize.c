@@ -1,10 +1,15 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "miscadmin.h"
+#include "utils/syscache.h"
 
 #include "plan/estimate.h"
 #include "plan/join_order.h"
 #include "plan/optimize.h"
+#include "plan/preaggregate.h"
 #include "plan/prune.h"
 #include "plan/simplify.h"
 #include "plan/synthesize.h"
@@ -21,8 +26,8 @@ fuse_scan_filter(Builder *builder, Rel *aggregate)
 {
 	Rel *scan = rel_input(aggregate);
 
-	if (scan->kind != REL_SCAN || scan->conditions == NIL || aggregate->expressions == NIL ||
-		scan->rows < FUSED_SELECTIVITY * scan->table_rows ||
+	if (scan->kind != REL_SCAN || scan->conditions == NIL || scan->wants_extremes ||
+		aggregate->expressions == NIL || scan->rows < FUSED_SELECTIVITY * scan->table_rows ||
 		!bms_is_subset(bms_difference(aggregate->needed, column_set(aggregate->columns)),
 					   exact_keys(builder, aggregate)))
 		return aggregate;
@@ -38,6 +43,53 @@ fuse_scan_filter(Builder *builder, Rel *aggregate)
 
 	filter->rows = aggregate->rows;
 	return filter;
+}
+
+/* Whether it is min() or max() of a column whose type is ordered as its stored words are. */
+static bool
+takes_extreme(const Aggref *call)
+{
+	if (call->aggfnoid == InvalidOid || call->aggfnoid >= FirstGenbkiObjectId ||
+		call->aggfilter != NULL || list_length(call->args) != 1 ||
+		column_in(linitial_node(TargetEntry, call->args)->expr) == 0 ||
+		!is_number_line(call->aggtype))
+		return false;
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
+	bool has_order = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop != InvalidOid;
+
+	ReleaseSysCache(tuple);
+	return has_order;
+}
+
+static bool
+takes_only_extremes(const Rel *aggregate)
+{
+	List *calls = needed_values(aggregate, aggregate->expressions);
+	ListCell *cell;
+
+	foreach (cell, calls)
+		if (!takes_extreme(lfirst(cell)))
+			return false;
+	return calls != NIL && aggregate->keys == NIL;
+}
+
+static Rel *
+optimize_aggregate(Builder *builder, Rel *aggregate)
+{
+	List *columns = NIL;
+	List *results = preaggregate(builder->plan, aggregate, &columns);
+
+	estimate_rel(builder, aggregate);
+	if (rel_input(aggregate)->kind == REL_SCAN)
+		rel_input(aggregate)->wants_extremes = takes_only_extremes(aggregate);
+	if (results == NIL)
+		return fuse_scan_filter(builder, aggregate);
+
+	Rel *project = rel_make(REL_PROJECT, aggregate);
+	project->columns = columns;
+	project->expressions = list_make1(results);
+	estimate_rel(builder, project);
+	return project;
 }
 
 static Rel *optimize(Builder *builder, Rel *rel);
@@ -73,10 +125,12 @@ optimize(Builder *builder, Rel *rel)
 		rel->shared->optimized = true;
 		rel->shared->body = optimize(builder, rel->shared->body);
 	}
+	if (rel->kind == REL_AGGREGATE)
+		return optimize_aggregate(builder, rel);
 	estimate_rel(builder, rel);
 	if (rel->kind == REL_JOIN)
 		rel->builds_first = rel_input(rel)->rows < rel_second_input(rel)->rows;
-	return rel->kind == REL_AGGREGATE ? fuse_scan_filter(builder, rel) : rel;
+	return rel;
 }
 
 List *

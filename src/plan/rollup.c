@@ -36,8 +36,8 @@ merges_itself(const Aggref *call)
 bool
 call_can_roll_up(const Aggref *call)
 {
-	return call->aggdistinct == NIL && call->aggorder == NIL && aggregate_is_supported(call) &&
-		   !contain_volatile_functions((Node *) call) &&
+	return call->aggfnoid != InvalidOid && call->aggdistinct == NIL && call->aggorder == NIL &&
+		   aggregate_is_supported(call) && !contain_volatile_functions((Node *) call) &&
 		   (is_average(call) || adds_up(call) || merges_itself(call));
 }
 

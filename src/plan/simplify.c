@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 
 #include "plan/prune.h"
 #include "plan/simplify.h"
@@ -75,6 +76,10 @@ push_condition(Builder *builder, Rel *rel, Expr *condition)
 	ListCell *sources;
 
 	check_stack_depth();
+	if (columns_of(condition) == NULL)
+		condition = (Expr *) eval_const_expressions(NULL, (Node *) condition);
+	if (equal(condition, makeBoolConst(true, false)))
+		return rel;
 	if (rel->kind == REL_APPEND)
 	{
 		forboth (input, rel->inputs, sources, rel->sources)

@@ -1,7 +1,7 @@
 SELECT count(*) FROM events;
 SELECT count(*), sum(revenue) FROM events WHERE campaign_id <> 0;
 SELECT sum(load_ms), avg(screen_width), min(day), max(happened_at) FROM events;
-SELECT avg(user_id::numeric) FROM events;
+SELECT avg(user_id) FROM events;
 SELECT count(DISTINCT user_id) FROM events;
 SELECT count(DISTINCT search_phrase) FROM events;
 SELECT campaign_id, count(*) AS events FROM events WHERE campaign_id > 0
