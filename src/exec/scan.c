@@ -62,14 +62,35 @@ release_morsels(Scan *scan, Morsel *list)
 	}
 }
 
+typedef struct Consultation
+{
+	Scan *scan;
+	Morsel *morsel;
+	bool allows;
+} Consultation;
+
+static void
+consult_zones(void *argument)
+{
+	Consultation *it = argument;
+	Scan *scan = it->scan;
+
+	for (int i = 0; i < scan->spec.filter_count && it->allows; i++)
+		it->allows =
+			scan_filter_consult_zone(&scan->spec.filters[i], scan->spec.source_shape, it->morsel,
+									 &scan->op.arenas[0], &it->morsel->ranges[i]);
+}
+
+/* A filter that reads a subquery which has failed is left to fail on a row, if one reaches it. */
 static bool
 zones_allow(Scan *scan, Morsel *morsel)
 {
-	for (int i = 0; i < scan->spec.filter_count; i++)
-		if (!scan_filter_consult_zone(&scan->spec.filters[i], scan->spec.source_shape, morsel,
-									  &scan->op.arenas[0], &morsel->ranges[i]))
-			return false;
-	return true;
+	Consultation consultation = {scan, morsel, true};
+	Failure failure;
+
+	if (!attempt(consult_zones, &consultation, &failure) && !failure_is_about_data(&failure))
+		fail_with(&failure);
+	return consultation.allows;
 }
 
 static Morsel *

@@ -145,7 +145,8 @@ def test_a_failed_subquery_counts_only_where_postgresql_reads_it(db):
 def test_variables_of_a_function_reach_what_postgresql_evaluates(db):
     db.execute(
         """CREATE FUNCTION public.matches(pattern text) RETURNS bigint LANGUAGE plpgsql AS
-           $$BEGIN RETURN count(*) FROM t WHERE word ~ (pattern || (SELECT min(i) - 1 FROM t)); END$$"""
+           $$BEGIN RETURN count(*) FROM t WHERE word ~ (pattern || (SELECT min(i) - 1 FROM t));
+           END$$"""
     )
     assert db.same("SELECT matches('^2') FROM generate_series(1, 9)") == [("1250",)] * 9
 
