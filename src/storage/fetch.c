@@ -69,6 +69,7 @@ index_delete_tuples(Relation relation, TM_IndexDeleteOp *deletion)
 {
 	TransactionId newest = InvalidTransactionId;
 	RowNumber loaded = NO_ROW;
+	int deletable = 0;
 	RowRange range;
 
 	range.marks = (MarkList){0};
@@ -88,9 +89,15 @@ index_delete_tuples(Relation relation, TM_IndexDeleteOp *deletion)
 		}
 		if (!row_range_get(&range, number, &row) || row_fate(relation, &row, &xid) == ROW_DEAD)
 			status->knowndeletable = true;
-		if (status->knowndeletable && TransactionIdFollows(xid, newest))
+		if (!status->knowndeletable)
+			continue;
+		deletion->deltids[deletable++] = deletion->deltids[i];
+		if (TransactionIdFollows(xid, newest))
 			newest = xid;
 	}
+
+	/* An index takes any entry that is left as a promise of something to delete. */
+	deletion->ndeltids = deletable;
 	row_range_release(&range);
 	return newest;
 }
