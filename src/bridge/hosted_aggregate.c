@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
@@ -299,6 +300,33 @@ void
 finish_hosted(const Finishing *finishing)
 {
 	on_backend(finish_on_backend, (void *) finishing);
+}
+
+static void
+finish_doubles_on_backend(void *argument)
+{
+	const Finishing *finishing = argument;
+	const Accumulator *accumulator = finishing->call->main;
+	int size = accumulator->methods->size;
+	ArrayType *array = DatumGetArrayTypeP(finishing->call->hosted->initial.value);
+	MemoryContext caller = CurrentMemoryContext;
+
+	/* Nothing else uses this call's initial state, which has the right shape. */
+	if (ARR_SIZE(array) != ARR_OVERHEAD_NONULLS(1) + size)
+		elog(ERROR, "an aggregate's state is not the %d bytes that laser expects", size);
+	for (int i = 0; i < finishing->count; i++)
+	{
+		memcpy(ARR_DATA_PTR(array), STATE_OF(char, accumulator, finishing->states[i]), size);
+		deliver(finishing, i,
+				(HostedState){&(Datum){PointerGetDatum(array)}, &(uint8){FLAG_VALUE}});
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+finish_from_doubles(const Finishing *finishing)
+{
+	on_backend(finish_doubles_on_backend, (void *) finishing);
 }
 
 static void

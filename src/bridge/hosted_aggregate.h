@@ -25,6 +25,9 @@ HostedAggregate *hosted_aggregate(AggregateHost *host, const Aggref *call, bool 
 extern const AccumulatorMethods hosted_accumulator;
 void finish_hosted(const Finishing *finishing);
 
+/* For an accumulator that is some doubles: hands them to the final function as an array. */
+void finish_from_doubles(const Finishing *finishing);
+
 /* For a call whose accumulator is a list: runs the aggregate over one group's values at a time. */
 void finish_replayed(const Finishing *finishing);
 

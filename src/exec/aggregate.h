@@ -184,6 +184,10 @@ void finish_value(const Finishing *finishing);
 extern const AccumulatorMethods float4_sum_accumulator;
 extern const AccumulatorMethods float8_sum_accumulator;
 extern const AccumulatorMethods moments_accumulator;
+
+/* Of two arguments. Its state is the doubles that PostgreSQL's final functions expect. */
+extern const AccumulatorMethods regression_accumulator;
+
 void finish_float_average(const Finishing *finishing);
 void finish_float_variance(const Finishing *finishing);
 

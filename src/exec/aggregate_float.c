@@ -1,6 +1,6 @@
 /*
- * Sums, averages and variances of floats. A state takes its rows one by one and in order, with
- * PostgreSQL's roundings, so a single lane gives the digits of a serial stock plan.
+ * Sums, averages, variances and regressions of floats. A state takes its rows one by one and in
+ * order, with PostgreSQL's roundings, so a single lane gives the digits of a serial stock plan.
  */
 #include <math.h>
 
@@ -163,3 +163,108 @@ finish_float_variance(const Finishing *finishing)
 		variances[i] = finishing->call->takes_root ? sqrt(variance) : variance;
 	}
 }
+
+typedef struct Axis
+{
+	double sum;
+	double deviations;
+} Axis;
+
+typedef struct Regression
+{
+	double count;
+	Axis x;
+	Axis y;
+	double products; /* the sum of the products of both distances from the means */
+} Regression;
+
+/* A sum of squares or products that an infinite input has made infinite is not a number. */
+ALWAYS_INLINE double
+spread(double result, bool has_infinite_input)
+{
+	if (__builtin_expect(!isinf(result), 1))
+		return result;
+	checked(result, has_infinite_input ? INFINITY : 0, 0);
+	return NAN;
+}
+
+ALWAYS_INLINE void
+regression_add(Regression *state, double x, double y)
+{
+	Regression before = *state;
+	Regression after = {before.count + 1,
+						{checked(before.x.sum + x, before.x.sum, x), isfinite(x) ? 0 : NAN},
+						{checked(before.y.sum + y, before.y.sum, y), isfinite(y) ? 0 : NAN},
+						isfinite(x) && isfinite(y) ? 0 : NAN};
+
+	if (before.count > 0)
+	{
+		double weight = 1 / (after.count * before.count);
+		double dx = x * after.count - after.x.sum;
+		double dy = y * after.count - after.y.sum;
+
+		after.x.deviations = spread(before.x.deviations + dx * dx * weight, isinf(after.x.sum));
+		after.y.deviations = spread(before.y.deviations + dy * dy * weight, isinf(after.y.sum));
+		after.products =
+			spread(before.products + dx * dy * weight, isinf(after.x.sum) || isinf(after.y.sum));
+	}
+	*state = after;
+}
+
+/* SQL gives y first. */
+static void
+regression_update(const Accumulator *accumulator, AggregateLane *lane, const Feed *feed)
+{
+	const double *ys = feed->arguments[0].values;
+	const double *xs = feed->arguments[1].values;
+	const uint8_t *nulls = feed->arguments[1].nulls;
+
+	for (int i = 0; i < feed->count; i++)
+		if (nulls == NULL || !nulls[i])
+			regression_add(STATE_OF(Regression, accumulator, feed->states[i]), xs[i], ys[i]);
+}
+
+static Axis
+axis_merged(double a_count, Axis a, double b_count, Axis b)
+{
+	Moments merged = moments_merged((Moments){a_count, a.sum, a.deviations},
+									(Moments){b_count, b.sum, b.deviations});
+
+	return (Axis){merged.sum, merged.deviations};
+}
+
+static Regression
+regression_merged(Regression a, Regression b)
+{
+	if (a.count == 0 || b.count == 0)
+		return a.count == 0 ? b : a;
+	if (b.count == 1)
+	{
+		regression_add(&a, b.x.sum, b.y.sum);
+		return a;
+	}
+
+	double count = a.count + b.count;
+	double x_gap = a.x.sum / a.count - b.x.sum / b.count;
+	double y_gap = a.y.sum / a.count - b.y.sum / b.count;
+	double products = a.products + b.products + a.count * b.count * x_gap * y_gap / count;
+
+	return (Regression){count, axis_merged(a.count, a.x, b.count, b.x),
+						axis_merged(a.count, a.y, b.count, b.y),
+						checked(products, a.products, b.products)};
+}
+
+static void
+regression_combine(const Accumulator *accumulator, AggregateLane *lane, char *const *targets,
+				   char *const *sources, int count)
+{
+	for (int i = 0; i < count; i++)
+	{
+		Regression *target = STATE_OF(Regression, accumulator, targets[i]);
+
+		*target = regression_merged(*target, *STATE_OF(Regression, accumulator, sources[i]));
+	}
+}
+
+const AccumulatorMethods regression_accumulator = {
+	.size = sizeof(Regression), .update = regression_update, .combine = regression_combine};

@@ -2,7 +2,7 @@
 
 #include "exec/aggregate.h"
 
-/* A part of up to this many rows is combined row by row, so that floats round as PostgreSQL's. */
+/* With floats, a part of up to this many rows is combined row by row, to round as PostgreSQL. */
 #define SHORT_PART 32
 
 #define MOST_LEVELS 63
@@ -24,6 +24,7 @@ struct FrameAggregator
 	AggregationState *aggregation;
 	size_t state_size;
 	bool only_grows;
+	bool has_floats;
 	WindowRows *rows;
 	Arena *states_arena; /* for what outlasts a batch */
 	Arena *batch_arena;
@@ -65,7 +66,10 @@ frame_aggregator_start(const WindowAggregation *aggregation, const Frame *frame,
 	ValueKind *kinds = arena_new(&lane->arena, ValueKind, call_count);
 
 	for (int i = 0; i < call_count; i++)
+	{
 		kinds[i] = aggregation->aggregation->calls[i].kind;
+		self->has_floats |= kinds[i] == VALUE_FLOAT;
+	}
 	self->source = *aggregation;
 	self->aggregation = aggregation_start(aggregation->aggregation, &lane->arena, 0);
 	self->state_size = aggregation_state_size(aggregation->aggregation);
@@ -234,7 +238,7 @@ make_single_rows(FrameAggregator *self, const WindowBatch *batch)
 static void
 add_part(FrameAggregator *self, char *target, RowRange part)
 {
-	bool is_short = part.end - part.start <= SHORT_PART;
+	bool is_short = self->has_floats && part.end - part.start <= SHORT_PART;
 
 	for (int64_t row = part.start; row < part.end;)
 	{

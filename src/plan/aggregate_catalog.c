@@ -16,7 +16,7 @@
 #include "plan/aggregate_catalog.h"
 #include "plan/compile_aggregation.h"
 
-#define MOST_SIGNATURES 8
+#define MOST_SIGNATURES 11
 
 typedef struct AggregateEntry
 {
@@ -71,6 +71,10 @@ static const AggregateEntry entries[] = {
 	{{FLOAT_TYPES(F_STDDEV_POP)}, FLOAT_VARIANCE(AGGREGATE_TAKES_ROOT)},
 	{{FLOAT_TYPES(F_STDDEV_SAMP), FLOAT_TYPES(F_STDDEV)},
 	 FLOAT_VARIANCE(AGGREGATE_OF_SAMPLE | AGGREGATE_TAKES_ROOT)},
+
+	{{F_CORR, F_COVAR_POP, F_COVAR_SAMP, F_REGR_AVGX, F_REGR_AVGY, F_REGR_INTERCEPT, F_REGR_R2,
+	  F_REGR_SLOPE, F_REGR_SXX, F_REGR_SXY, F_REGR_SYY},
+	 FLOATS(finish_from_doubles, regression_accumulator, AGGREGATE_HOSTED)},
 
 	{{F_BOOL_AND, F_EVERY, INTEGER_TYPES(F_BIT_AND)},
 	 {finish_value, &word_accumulator, REDUCE_AND, 0}},

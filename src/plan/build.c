@@ -142,7 +142,7 @@ build_expansion(Builder *builder, Rel *rel, Demand demand)
 							rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
 }
 
-static SortOrder
+SortOrder
 compile_order(const Builder *builder, const Rel *rel)
 {
 	SortKey *keys = palloc(list_length(rel->keys) * sizeof(SortKey));
@@ -162,7 +162,7 @@ compile_order(const Builder *builder, const Rel *rel)
 	return (SortOrder){keys, list_length(rel->keys)};
 }
 
-static int *
+int *
 passed_columns(const Rel *rel)
 {
 	return positions_of(column_list(rel->needed), column_list(rel_input(rel)->needed));

@@ -46,6 +46,12 @@ int position_in(const Rel *rel, int column);
 /* Where each of `columns` is in `among`. */
 int *positions_of(const List *columns, const List *among);
 
+/* Where the columns that `rel` delivers are among its input's. */
+int *passed_columns(const Rel *rel);
+
+/* The keys of a sort or a limit. */
+SortOrder compile_order(const Builder *builder, const Rel *rel);
+
 /* Ends a program, and notes for EXPLAIN what it has PostgreSQL do. */
 const Program *finish_program(Rel *rel, ProgramBuilder *program);
 

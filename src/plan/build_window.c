@@ -12,6 +12,7 @@
 
 #include "bridge/datum.h"
 #include "exec/funnel.h"
+#include "exec/shortlist.h"
 #include "exec/window.h"
 #include "plan/aggregate_catalog.h"
 #include "plan/compile_aggregation.h"
@@ -226,21 +227,30 @@ compile_frame(WindowBuilder *self)
 																		  : EXCLUDE_NOTHING};
 }
 
+/* Adds the first `count` of the window's keys. The result has room for one more kind. */
+static ValueKind *
+add_keys(WindowBuilder *self, ProgramBuilder *program, int count)
+{
+	ValueKind *kinds = palloc(sizeof(ValueKind) * (count + 1));
+
+	for (int i = 0; i < count; i++)
+	{
+		const Key *key = list_nth(self->window->keys, i);
+		const KeyClass *key_class = key_class_of(self->builder, key);
+
+		program_add_key(program, plan_var(self->builder->plan, key->column), key_class, false);
+		kinds[i] = key_class->kind;
+	}
+	return kinds;
+}
+
 static void
 compile_keys(WindowBuilder *self, WindowSpec *spec)
 {
 	ProgramBuilder *program = program_begin(&self->builder->compiler, self->inputs);
-	ValueKind *kinds = palloc(sizeof(ValueKind) * (list_length(self->window->keys) + 1));
-	int width = 0;
+	int width = list_length(self->window->keys);
+	ValueKind *kinds = add_keys(self, program, width);
 
-	for (; width < list_length(self->window->keys); width++)
-	{
-		const Key *key = list_nth(self->window->keys, width);
-		const KeyClass *key_class = key_class_of(self->builder, key);
-
-		program_add_key(program, plan_var(self->builder->plan, key->column), key_class, false);
-		kinds[width] = key_class->kind;
-	}
 	if (spec->frame.start.admits != NULL || spec->frame.end.admits != NULL)
 	{
 		program_add_value(program, order_value(self));
@@ -322,18 +332,65 @@ compile_window(WindowBuilder *self, List *calls)
 	return spec;
 }
 
+/* The sort's first key that is not the partition's, if a shortlist can go by it; or NULL. */
+static const SortKey *
+shortlist_key(const WindowBuilder *self, const WindowSpec *spec, SortOrder order)
+{
+	const List *sort_keys = rel_input(self->window)->keys;
+	int count = spec->partition_key_count;
+
+	if (self->window->rank_limit < 1 || self->window->rank_limit > SHORTLIST_LONGEST ||
+		count == 0 || order.key_count <= count ||
+		order.keys[count].ordering->method > ORDER_DECIMAL)
+		return NULL;
+	for (int i = 0; i < spec->function_count; i++)
+		if (spec->functions[i].kind > WINDOW_DENSE_RANK)
+			return NULL;
+
+	/* A limit's window has no keys for its order. */
+	for (int i = 0; i <= count && i < list_length(self->window->keys); i++)
+		if (((Key *) list_nth(sort_keys, i))->column !=
+			((Key *) list_nth(self->window->keys, i))->column)
+			return NULL;
+	return spec->order_key_count > 0 || self->node->runCondition == NIL ? &order.keys[count] : NULL;
+}
+
+static Operator *
+build_sorted_input(WindowBuilder *self, const WindowSpec *spec)
+{
+	Rel *sort = rel_input(self->window);
+	SortOrder order = compile_order(self->builder, sort);
+	const SortKey *key = shortlist_key(self, spec, order);
+
+	if (key == NULL)
+		return build_rel(self->builder, sort, ALL_ROWS);
+
+	ProgramBuilder *program =
+		program_begin(&self->builder->compiler, column_list(rel_input(sort)->needed));
+	Shape keys = {spec->partition_key_count, add_keys(self, program, spec->partition_key_count)};
+	Operator *input = shortlist_create(
+		build_rel(self->builder, rel_input(sort), ALL_ROWS),
+		(ShortlistSpec){program_end(program), keys, *key, (int) self->window->rank_limit});
+
+	return sort_create(base_of(self->builder, sort), input, order, NO_LIMIT, NULL,
+					   passed_columns(sort));
+}
+
 Operator *
 build_window(Builder *builder, Rel *window, Demand demand)
 {
 	Rel *source = rel_input(window);
 	WindowBuilder self = {builder, window, (WindowAgg *) window->stock,
 						  column_list(source->needed)};
-	Operator *input = build_rel(builder, source, (Demand){demand.may_stop, NO_LIMIT});
+	const WindowSpec *spec = compile_window(&self, needed_values(window, window->expressions));
 	List *available = list_concat_copy(self.inputs, needed_sources(window, window->columns));
 
 	/* A sort has done its work by the time that it delivers. Other inputs gain from more lanes. */
-	return window_create(base_of(builder, window),
-						 source->kind == REL_SORT ? input : funnel_create(input),
-						 compile_window(&self, needed_values(window, window->expressions)),
+	Operator *input =
+		source->kind == REL_SORT
+			? build_sorted_input(&self, spec)
+			: funnel_create(build_rel(builder, source, (Demand){demand.may_stop, NO_LIMIT}));
+
+	return window_create(base_of(builder, window), input, spec,
 						 positions_of(column_list(window->needed), available));
 }

@@ -138,7 +138,8 @@ add_main(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe 
 {
 	accumulator.methods = recipe->methods;
 	accumulator.reduction = recipe->reduction;
-	if (recipe->traits & (AGGREGATE_ANY_VALUE | AGGREGATE_HOSTED))
+	if (recipe->traits & (AGGREGATE_ANY_VALUE | AGGREGATE_HOSTED) &&
+		recipe->methods != &regression_accumulator)
 		accumulator.choice = ROWS_ALL;
 	if (recipe->traits & AGGREGATE_EXTREME)
 		make_extreme(call, &accumulator);

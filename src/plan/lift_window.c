@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/build_window.h"
@@ -51,6 +52,36 @@ translate_own_target(Scope *scope, Node *node)
 	return IsA(node, Var) ? list_nth(scope->outer, ((Var *) node)->varattno - 1) : NULL;
 }
 
+/* The bound that a run condition puts on row_number(), which rank() never exceeds, or on that. */
+static int64
+rank_limit(const WindowAgg *node)
+{
+	ListCell *cell;
+
+	foreach (cell, node->runCondition)
+	{
+		const OpExpr *test = lfirst(cell);
+
+		if (!IsA(test, OpExpr) || !IsA(linitial(test->args), Var) ||
+			!IsA(lsecond(test->args), Const))
+			continue;
+
+		int target = linitial_node(Var, test->args)->varattno - 1;
+		const WindowFunc *function =
+			(WindowFunc *) list_nth_node(TargetEntry, node->plan.targetlist, target)->expr;
+		const Const *bound = lsecond(test->args);
+
+		if (!IsA(function, WindowFunc) || bound->constisnull ||
+			(function->winfnoid != F_ROW_NUMBER && function->winfnoid != F_RANK_))
+			continue;
+		if (test->opfuncid == F_INT84LE || test->opfuncid == F_INT84LT)
+			return DatumGetInt32(bound->constvalue);
+		if (test->opfuncid == F_INT8LE || test->opfuncid == F_INT8LT)
+			return DatumGetInt64(bound->constvalue);
+	}
+	return 0;
+}
+
 static List *
 window_keys(const Lifted *input, const WindowAgg *node)
 {
@@ -76,6 +107,7 @@ lift_window(Lifter *lifter, WindowAgg *node)
 	/* The input changes as the arguments' subqueries are joined to it. */
 	window->inputs = list_make1(self.input.rel);
 	window->stock = &node->plan;
+	window->rank_limit = node->topWindow ? rank_limit(node) : 0;
 	window->keys = window_keys(&self.input, node);
 	self.scope.outer = self.input.targets;
 

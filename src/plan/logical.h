@@ -88,7 +88,8 @@ struct Rel
 	const Rel *passed_over; /* what `stock` was lifted to, if it stays only because it is cheaper */
 	const char *reason;     /* why `stock` stays there */
 	SharedRel *shared;
-	double fanout; /* an expansion's rows for each of its input, as the stock planner expects */
+	int64 rank_limit; /* if not 0, a window's rows whose rank() is greater are not wanted */
+	double fanout;    /* an expansion's rows for each of its input, as the stock planner expects */
 
 	Bitmapset *needed; /* the columns that it delivers, in the order of their numbers */
 	double rows;       /* an estimate */

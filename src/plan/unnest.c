@@ -287,6 +287,7 @@ bind_limit(Rel *limit, const Domain *domain, const List *copies)
 
 	partition_by_domain(window, llast_int(copies));
 	read_limit(limit, &offset, &last);
+	window->rank_limit = last;
 	return rel_filter(rel_filter(window, make_bigint_comparison(">", number, offset)),
 					  make_bigint_comparison("<=", number, last));
 }

@@ -78,11 +78,19 @@ def test_floats_on_one_thread_round_as_stock(db):
     same_in_every_grouping(db, targets, laser_threads=1)
 
 
+def test_regressions_on_one_thread_round_as_stock(db):
+    functions = ["corr", "covar_pop", "covar_samp", "regr_avgx", "regr_avgy", "regr_intercept"]
+    functions += ["regr_r2", "regr_slope", "regr_sxx", "regr_sxy", "regr_syy"]
+    targets = calls(functions, ["double, medium", "edge, single", "small, edge"])
+    same_in_every_grouping(db, targets, laser_threads=1)
+
+
 def test_states_of_several_threads_combine(db):
     db.twins("CREATE TABLE many AS SELECT t.* FROM t, generate_series(1, 30)")
     targets = calls(["count", "sum", "avg", "stddev", "min"], ["big", "mixed", "huge", "odd"])
     targets += ", max(words), min(edge), sum(edge), bit_xor(big), bool_and(flag)"
     targets += ", round(stddev(double)::numeric), mode() WITHIN GROUP (ORDER BY small)"
+    targets += ", round(covar_pop(double, small)::numeric)"
     for grouping in ["", "GROUP BY id / 3"]:
         db.same(f"SELECT {targets} FROM many {grouping}", laser_threads=4)
 
@@ -97,7 +105,7 @@ def test_bool_bit_money_and_interval_aggregates(db):
     bits = calls(["bit_and", "bit_or", "bit_xor"], ["small", "medium", "big"])
     bools = calls(["bool_and", "bool_or", "every"], ["flag", "NOT flag"])
     same_in_every_grouping(db, f"{bits}, {bools}, sum(cash)")
-    same_in_every_grouping(db, "sum(span), avg(span), corr(double, single), count(*)")
+    same_in_every_grouping(db, "sum(span), avg(span), regr_count(double, big), count(*)")
 
 
 def test_filter_keeps_rows_from_a_call_and_its_argument(db):
@@ -125,6 +133,7 @@ def test_no_rows_give_zero_or_null(db):
         "sum((1e34 * id)::float4)",
         "avg(1e200 * (id % 2)::float8)",
         "stddev(1e200 * (id % 2)::float8)",
+        "corr(id, 1e200 * (id % 2)::float8)",
         "sum((9e16 + id)::money)",
     ],
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 
 import pytest
 
@@ -146,11 +147,22 @@ def test_conditions_on_ranks_leave_the_other_windows_whole(db):
     db.same("SELECT * FROM (SELECT id, rank() OVER (ORDER BY step) r FROM t) s WHERE r <= 20")
 
 
+@pytest.mark.parametrize("order", ["step", "amount DESC", "real NULLS FIRST", "words"])
+def test_only_rows_that_can_rank_first_are_sorted(db, order):
+    for function, condition in [("rank", "<= 3"), ("row_number", "= 1"), ("dense_rank", "< 4")]:
+        tie = ", id" if function == "row_number" else ""
+        window = f"PARTITION BY part ORDER BY {order}{tie}"
+        query = f"SELECT * FROM (SELECT id, {function}() OVER ({window}) r FROM t) s WHERE r {condition}"
+        db.same(query)
+        with db.on("laser", "require"):
+            sorted_rows = re.search(r"Sort .*rows=(\d+)", db.explain(query, "ANALYZE"))
+        assert (int(sorted_rows[1]) < 600) == (function != "dense_rank" and order != "words")
+
+
 def test_a_window_in_a_correlated_subquery(db):
     db.same(
         """SELECT id, (SELECT max(n) FROM (SELECT rank() OVER (ORDER BY step) n FROM t b
             WHERE b.part = a.part) s) FROM t a WHERE id < 30""",
-        mode="always",
     )
 
 
