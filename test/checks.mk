@@ -22,6 +22,7 @@ demo: tools
 BENCHMARK = $(if $(filter crowd oltp upkeep,$(SUITE)),bench.$(SUITE),\
 	bench.run $(if $(SUITE),--suite $(SUITE)))
 bench: tools
+	$(if $(PEERS),@src/install/dependencies.sh peers)
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m $(BENCHMARK) $(if $(SF),--scale $(SF)) $(OPTIONS)
 

@@ -12,6 +12,7 @@ class Report:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
         self.complete: list[Mapping[str, float]] = []
+        self.lines: dict[str, Mapping[str, float]] = {}
         self.incomplete = 0
 
     def line(self, label: str, cells: Sequence[str], note: str = "") -> None:
@@ -34,6 +35,7 @@ class Report:
 
     def query(self, number: int, seconds: Mapping[str, float], note: str) -> None:
         self._times(f"Q{number}", seconds, note)
+        self.lines[f"Q{number}"] = seconds
         if len(seconds) == len(self.names):
             self.complete.append(seconds)
         else:
@@ -46,6 +48,7 @@ class Report:
         note = f"without {self.incomplete} that some did not finish" if self.incomplete else ""
         means = {name: statistics.geometric_mean(times) for name, times in columns.items()}
         self._times("geometric mean", means, note)
+        self.lines["mean"] = means
         self._times("total", {name: sum(times) for name, times in columns.items()}, note)
 
     def figures(self, label: str, values: Mapping[str, float], note: str = "") -> None:

@@ -7,22 +7,25 @@ import argparse
 import dataclasses
 import json
 import re
+import statistics
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
 
-from bench import events, star, tpcds, tpch
+from bench import chart, events, star, tpcds, tpch
 from bench.answers import Oracle, Verdict
 from bench.contenders import Contender, DuckDB, Load, Postgres, QueryError, QueryTimeoutError
+from bench.peers import ClickHouse, Hyper
 from bench.report import Report
 from bench.server import CORES, MEGABYTE, describe_machine, tuned_cluster
 from bench.suite import Suite
-from harness.cluster import Cluster
+from harness.cluster import LOCALE, Cluster
 from harness.session import TextRow
 
 SUITES = {
@@ -31,7 +34,18 @@ SUITES = {
     "star": star.prepare,
     "events": events.prepare,
 }
-CONTENDERS = ["laser", "heap", "heap+laser", "duckdb"]
+PEERS: dict[str, Callable[[Suite, int], Contender]] = {
+    "duckdb": DuckDB,
+    "hyper": Hyper,
+    "clickhouse": ClickHouse,
+}
+ABLATIONS = {
+    "no-jit": {"laser.jit": "off"},
+    "no-simd": {"laser.simd": "baseline"},
+    "one-thread": {"laser.threads": "1"},
+    "no-vectors": {"laser.batch_rows": "1"},
+}
+CONTENDERS = ["laser", "heap", "heap+laser", *PEERS, *ABLATIONS]
 SAMPLING_SECONDS = 0.002
 
 
@@ -46,6 +60,8 @@ def parse_options() -> argparse.Namespace:
     option("--threads", type=int, default=CORES)
     option("--timeout", type=int, default=60, help="seconds per query in PostgreSQL")
     option("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for laser's runs")
+    option("--locale", default=LOCALE, help="of the database, when it is created")
+    option("--chart", type=Path, metavar="FILE.svg")
     option("--explain", action="store_true", help="print laser's EXPLAIN ANALYZE")
     option("--keep", action="store_true", help="reuse the loaded cluster, and leave it running")
     option("--reload", action="store_true", help="with --keep: load the laser tables again")
@@ -86,13 +102,17 @@ class Benchmark:
         self.stock = Postgres(
             cluster, suite, "heap", timeout | suite.stock_settings | {"laser.mode": "off"}
         )
-        everyone: dict[str, Contender] = {
-            "laser": Postgres(cluster, suite, "laser", engine),
-            "heap": self.stock,
-            "heap+laser": Postgres(cluster, suite, "heap", suite.stock_settings | engine),
-            "duckdb": DuckDB(suite, options.threads),
+        everyone: dict[str, Callable[[], Contender]] = {
+            "laser": partial(Postgres, cluster, suite, "laser", engine),
+            "heap": lambda: self.stock,
+            "heap+laser": partial(Postgres, cluster, suite, "heap", suite.stock_settings | engine),
         }
-        self.contenders = {name: everyone[name] for name in options.engines}
+        for name, peer in PEERS.items():
+            everyone[name] = partial(peer, suite, options.threads)
+        for name, change in ABLATIONS.items():
+            everyone[name] = partial(Postgres, cluster, suite, "laser", engine | change)
+        self.contenders = {name: everyone[name]() for name in options.engines}
+        self.first_runs: dict[str, list[float]] = defaultdict(list)
         self.oracle = Oracle(self.stock)
         self.memory: dict[str, list[float]] = defaultdict(list)
         self.failed = False
@@ -130,12 +150,13 @@ class Benchmark:
         for name, contender in self.contenders.items():
             try:
                 with watching_memory(contender.process_id(), self.memory[name]):
-                    _, rows = contender.run(query)
+                    first_run, rows = contender.run(query)
+                self.first_runs[name].append(first_run * 1000)
                 seconds[name] = min(contender.run(query)[0] for _ in range(self.options.runs))
                 if contender is not self.stock:
                     notes += (f"{name}: {note}" for note in self.remarks(contender, query, rows))
             except QueryError as error:
-                self.failed |= not isinstance(error, QueryTimeoutError)
+                self.failed |= name not in PEERS and not isinstance(error, QueryTimeoutError)
                 notes.append(f"{name}: {error}")
         return seconds, "; ".join(notes)
 
@@ -145,7 +166,8 @@ class Benchmark:
             name: self.load(contender, again=self.options.reload and name == "laser")
             for name, contender in self.contenders.items()
         }
-        print(f"\n{self.suite.title}, {self.options.threads} threads, on {describe_machine()}")
+        title = f"{self.suite.title}, {self.options.threads} threads, on {describe_machine()}"
+        print(f"\n{title}")
         server = self.stock.session.value("SHOW server_version").split()[0]
         laser = self.stock.session.value("SELECT laser.version()")
         print(f"{laser}, PostgreSQL {server}, DuckDB {duckdb.__version__}\n")
@@ -155,10 +177,14 @@ class Benchmark:
         for number in self.options.queries or self.suite.queries:
             report.query(number, *self.measure(self.suite.queries[number]))
         report.summary()
+        firsts = {name: statistics.geometric_mean(runs) for name, runs in self.first_runs.items()}
+        report.figures("first run", firsts, "geometric mean")
         report.figures("load, s", {name: load.seconds for name, load in loads.items()})
         report.figures("size, MiB", {name: load.size / MEGABYTE for name, load in loads.items()})
         peaks = {name: max(samples, default=0) for name, samples in self.memory.items()}
         report.figures("memory, MiB", peaks, "private peak of one process; DuckDB's has its cache")
+        if self.options.chart:
+            self.options.chart.write_text(chart.draw(title, list(self.contenders), report.lines))
         print("\nSome queries FAILED." if self.failed else "\nNo answer differs from heap's.")
 
 
@@ -166,6 +192,7 @@ def main() -> int:
     options = parse_options()
     name = f"{options.suite}-{options.scale:g}".replace(".", "_")
     cluster = tuned_cluster(name, options.threads)
+    cluster.locale = options.locale
     if not options.keep:
         cluster.destroy()
     try:

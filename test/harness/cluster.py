@@ -55,6 +55,7 @@ class Cluster:
         self.log = self.socket_folder / "log"
         self.settings = {**DEFAULT_SETTINGS, **(settings or {})}
         self.installation = installation or Installation(self.folder / "install")
+        self.locale = LOCALE
         self._owns_installation = installation is None
 
     def __enter__(self) -> "Cluster":
@@ -122,7 +123,9 @@ class Cluster:
         fresh = not self.socket_folder.exists()
         if fresh:
             self.make_folder()
-            self.run_as_server("initdb", "-NkA", "trust", "-U", SUPERUSER, f"--locale={LOCALE}")
+            self.run_as_server(
+                "initdb", "-NkA", "trust", "-U", SUPERUSER, f"--locale={self.locale}", "-EUTF8"
+            )
             with (self.data / "postgresql.conf").open("a") as configuration:
                 configuration.write("include 'harness.conf'\n")
         self.start()
