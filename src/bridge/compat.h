@@ -34,11 +34,14 @@
 	object_aclcheck(ProcedureRelationId, function, role, mode)
 
 #define pg_class_ownercheck(table, role) object_ownercheck(RelationRelationId, table, role)
+#define query_add_permissions(query, entry)                                                        \
+	((entry)->perminfoindex = 0, (void) addRTEPermissionInfo(&(query)->rteperminfos, entry))
 
 /* TU_None and TU_All are 0 and 1. */
 #define UpdateIndexes TU_UpdateIndexes
 #else
 #define SINCE_16(...)
+#define query_add_permissions(query, entry) ((void) (query))
 #define JOIN_RIGHT_ANTI (-1)
 #define UpdateIndexes bool
 #endif

@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planmain.h"
+#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -182,6 +183,7 @@ stock_planner_for(const Builder *builder, const Rel *scan)
 	planner->parse = makeNode(Query);
 	planner->parse->commandType = CMD_SELECT;
 	planner->parse->rtable = list_make1(entry);
+	query_add_permissions(planner->parse, entry);
 	planner->glob = makeNode(PlannerGlobal);
 	planner->glob->boundParams = estate->es_param_list_info;
 	planner->query_level = 1;
