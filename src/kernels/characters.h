@@ -6,6 +6,12 @@
 
 #define HIGH_BITS UINT64_C(0x8080808080808080)
 
+typedef struct Span
+{
+	const char *start;
+	const char *end;
+} Span;
+
 ALWAYS_INLINE bool
 continues_character(char byte)
 {

@@ -7,12 +7,6 @@
 /* Longer results are left to PostgreSQL, which knows its own limit. */
 #define LONGEST_RESULT (1 << 28)
 
-typedef struct Span
-{
-	const char *start;
-	const char *end;
-} Span;
-
 ALWAYS_INLINE Span
 span_at(const KernelCall *call, int operand, int row)
 {

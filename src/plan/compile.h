@@ -76,7 +76,7 @@ List *program_backend_calls(const Program *program);
 
 /*
  * Whether some row could make `expression` raise an error, so that it must not see rows that the
- * stock plan keeps from it. Reading a Scalar or a PARAM_EXEC does not count.
+ * stock plan keeps from it. Reading a Scalar does not count.
  */
 bool expression_can_fail(Expr *expression);
 

@@ -176,8 +176,11 @@ note_node(Cutter *cutter, Node *node)
 			cutter->builder->has_parameter = true;
 
 			/* The first read of any other PARAM_EXEC may run a plan. */
-			cutter->is_self_contained &=
-				((Param *) node)->paramkind == PARAM_EXTERN || param_is_scalar(node);
+			if (((Param *) node)->paramkind == PARAM_EXEC && !param_is_scalar(node))
+			{
+				cutter->is_self_contained = false;
+				cutter->can_fail = true;
+			}
 			break;
 		case T_List:
 		case T_Const:

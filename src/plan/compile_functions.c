@@ -7,6 +7,7 @@
 #include "utils/fmgroids.h"
 
 #include "kernels/functions.h"
+#include "kernels/regex.h"
 #include "plan/compile_steps.h"
 #include "plan/native_functions.h"
 
@@ -255,12 +256,26 @@ static const NativeFunction functions[] = {
 	ROW(F_VARCHAR_VARCHAR_INT4_BOOL, lower_text_bounded, text_fit, FAILS),
 	ROW(F_TEXTLIKE, lower_like),
 	ROW(F_BPCHARLIKE, lower_like),
-	ROW(F_TEXTNLIKE, lower_like, .option = LIKE_NEGATED),
-	ROW(F_BPCHARNLIKE, lower_like, .option = LIKE_NEGATED),
-	ROW(F_TEXTICLIKE, lower_like, .option = LIKE_IGNORES_CASE),
-	ROW(F_BPCHARICLIKE, lower_like, .option = LIKE_IGNORES_CASE),
-	ROW(F_TEXTICNLIKE, lower_like, .option = LIKE_IGNORES_CASE | LIKE_NEGATED),
-	ROW(F_BPCHARICNLIKE, lower_like, .option = LIKE_IGNORES_CASE | LIKE_NEGATED),
+	ROW(F_TEXTNLIKE, lower_like, .option = MATCH_NEGATED),
+	ROW(F_BPCHARNLIKE, lower_like, .option = MATCH_NEGATED),
+	ROW(F_TEXTICLIKE, lower_like, .option = MATCH_IGNORES_CASE),
+	ROW(F_BPCHARICLIKE, lower_like, .option = MATCH_IGNORES_CASE),
+	ROW(F_TEXTICNLIKE, lower_like, .option = MATCH_IGNORES_CASE | MATCH_NEGATED),
+	ROW(F_BPCHARICNLIKE, lower_like, .option = MATCH_IGNORES_CASE | MATCH_NEGATED),
+	ROW(F_TEXTREGEXEQ, lower_regex_test),
+	ROW(F_BPCHARREGEXEQ, lower_regex_test),
+	ROW(F_TEXTREGEXNE, lower_regex_test, .option = MATCH_NEGATED),
+	ROW(F_BPCHARREGEXNE, lower_regex_test, .option = MATCH_NEGATED),
+	ROW(F_TEXTICREGEXEQ, lower_regex_test, .option = MATCH_IGNORES_CASE),
+	ROW(F_BPCHARICREGEXEQ, lower_regex_test, .option = MATCH_IGNORES_CASE),
+	ROW(F_TEXTICREGEXNE, lower_regex_test, .option = MATCH_IGNORES_CASE | MATCH_NEGATED),
+	ROW(F_BPCHARICREGEXNE, lower_regex_test, .option = MATCH_IGNORES_CASE | MATCH_NEGATED),
+	ROW(F_REGEXP_LIKE_TEXT_TEXT, lower_regex_test),
+	ROW(F_REGEXP_LIKE_TEXT_TEXT_TEXT, lower_regex_test),
+	ROW(F_SUBSTRING_TEXT_TEXT, lower_regex_part, regex_part, MATCH_CAPTURES),
+	ROW(F_REGEXP_SUBSTR_TEXT_TEXT, lower_regex_part, regex_part),
+	ROW(F_REGEXP_REPLACE_TEXT_TEXT_TEXT, lower_regex_replace, regex_replace),
+	ROW(F_REGEXP_REPLACE_TEXT_TEXT_TEXT_TEXT, lower_regex_replace, regex_replace),
 
 	/* Dates and times */
 	ROW(F_EXTRACT_TEXT_DATE, lower_field, date_field),

@@ -94,7 +94,7 @@ typedef enum Compared
 	AS_TIMESTAMP_AND_DATE
 } Compared;
 
-#define MOST_NATIVE_ARGUMENTS 3
+#define MOST_NATIVE_ARGUMENTS 4
 
 typedef struct Call Call;
 
@@ -150,9 +150,14 @@ int lower_text_search(const Call *call);
 int lower_text_bounded(const Call *call); /* it can fail only by its third argument */
 int lower_text_case(const Call *call);
 
-#define LIKE_NEGATED 1
-#define LIKE_IGNORES_CASE 2
+/* The option of these is made of the following. */
+#define MATCH_NEGATED 1
+#define MATCH_IGNORES_CASE 2
+#define MATCH_CAPTURES 4
 int lower_like(const Call *call);
+int lower_regex_test(const Call *call);
+int lower_regex_part(const Call *call);
+int lower_regex_replace(const Call *call);
 
 /* compile_calendar.c. The zoned ones work in the connection's time zone. */
 

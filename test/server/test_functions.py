@@ -105,11 +105,11 @@ def operands(module_db):
 
 @pytest.fixture(scope="module")
 def signatures(module_db):
-    """Those that take a typmod are tested as casts."""
+    """Those that take a typmod or four arguments have tests of their own."""
     rows = module_db.rows(
         """SELECT proname::text, proargtypes::oid[]::regtype[]::text[], provolatile = 's'
            FROM unnest(laser.native_functions()) f JOIN pg_proc ON oid = f
-           WHERE NOT (pronargs > 1 AND proname IN ('numeric', 'bpchar', 'varchar'))"""
+           WHERE pronargs < 4 AND NOT (pronargs > 1 AND proname IN ('numeric', 'bpchar', 'varchar'))"""
     )
     return [
         (name, [each.replace("anyenum", "mood") for each in types], is_zoned)
