@@ -3,8 +3,10 @@
 
 #include "exec/aggregate_list.h"
 #include "exec/sort_entries.h"
+#include "kernels/hash.h"
 
-/* Writes the result for `count` values, at least one, which are in the call's order. */
+/* Writes the result for `count` values, at least one. Those that it reads are in the call's order.
+ */
 typedef void (*Pick)(const AggregateCall *call, const SortEntry *sorted, uint64_t count,
 					 void *result);
 
@@ -12,7 +14,11 @@ typedef struct Picking
 {
 	const Finishing *finishing;
 	Pick pick;
+	bool is_percentile; /* it reads only the values next to its fraction */
 } Picking;
+
+/* Below this, sorting a range is as quick as narrowing it further. */
+#define FEWEST_TO_NARROW 64
 
 static int
 compare_values(const void *context, const void *a, const void *b)
@@ -52,6 +58,51 @@ list_entries(const AggregateCall *call, const char *states, SortEntry *entries)
 	return has_words;
 }
 
+/* Moves the entries whose word is below `bound`, or at most it, to the front, and counts them. */
+static uint64_t
+split_at(SortEntry *entries, uint64_t count, uint64_t bound, bool or_equal)
+{
+	uint64_t front = 0;
+
+	for (uint64_t i = 0; i < count; i++)
+	{
+		SortEntry entry = entries[i];
+
+		entries[i] = entries[front];
+		entries[front] = entry;
+		front += or_equal ? entry.word <= bound : entry.word < bound;
+		if (i % (1 << 16) == 0)
+			crew_checkpoint();
+	}
+	return front;
+}
+
+/*
+ * Splits the range again and again, so that only a small one around `place` has to be sorted to
+ * bring that entry and its neighbours into their places. It stops where a split does not help.
+ */
+static void
+narrow_range(SortEntry **range, uint64_t *count, const SortEntry *place)
+{
+	for (int splits = 0, idle_splits = 0; idle_splits < 3 && *count > FEWEST_TO_NARROW; splits++)
+	{
+		uint64_t pivot = (*range)[hash_word(splits, *count) % *count].word;
+		uint64_t front = split_at(*range, *count, pivot, splits % 2);
+
+		if (front == 0 || front == *count)
+			idle_splits++;
+		else if (place + 1 < *range + front)
+			*count = front;
+		else if (place > *range + front)
+		{
+			*range += front;
+			*count -= front;
+		}
+		else
+			idle_splits++;
+	}
+}
+
 static void
 pick_results(void *argument)
 {
@@ -74,7 +125,13 @@ pick_results(void *argument)
 		SortEntry *entries = arena_alloc(scratch, count * sizeof(SortEntry));
 		bool has_words = list_entries(call, states, entries);
 
-		sort_entries(entries, count, (TieBreak){has_words ? NULL : compare_values, call}, 1,
+		SortEntry *range = entries;
+		uint64_t range_count = count;
+
+		if (has_words && picking->is_percentile)
+			narrow_range(&range, &range_count,
+						 entries + (uint64_t) (call->fraction * (double) (count - 1)));
+		sort_entries(range, range_count, (TieBreak){has_words ? NULL : compare_values, call}, 1,
 					 scratch->pool);
 		picking->pick(call, entries, count,
 					  (char *) finishing->values + i * value_width(call->kind));
@@ -84,9 +141,9 @@ pick_results(void *argument)
 }
 
 static void
-finish_sorted(const Finishing *finishing, Pick pick)
+finish_sorted(const Finishing *finishing, Pick pick, bool is_percentile)
 {
-	Picking picking = {finishing, pick};
+	Picking picking = {finishing, pick, is_percentile};
 
 	if (finishing->call->ordering->needs_backend)
 		on_backend(pick_results, &picking);
@@ -136,17 +193,17 @@ pick_mode(const AggregateCall *call, const SortEntry *sorted, uint64_t count, vo
 void
 finish_percentile_discrete(const Finishing *finishing)
 {
-	finish_sorted(finishing, pick_discrete);
+	finish_sorted(finishing, pick_discrete, true);
 }
 
 void
 finish_percentile_continuous(const Finishing *finishing)
 {
-	finish_sorted(finishing, pick_continuous);
+	finish_sorted(finishing, pick_continuous, true);
 }
 
 void
 finish_mode(const Finishing *finishing)
 {
-	finish_sorted(finishing, pick_mode);
+	finish_sorted(finishing, pick_mode, false);
 }

@@ -373,7 +373,7 @@ run_loop(Fusion *fusion, Variant *variant, int count, const GroupTargets *target
 			: aggregation_loop_clear_slots(built, targets->slot_count, variant->partials);
 
 	bind_columns(fusion, built->loop, count);
-	lowering_clear_totals(built->lowering, variant->totals);
+	loop_clear_totals(built->checks, variant->totals);
 
 	LoopFunction function = loop_cache_pin(&variant->ticket);
 
@@ -385,9 +385,9 @@ run_loop(Fusion *fusion, Variant *variant, int count, const GroupTargets *target
 	function(fusion->columns, fusion->parameters, variant->totals, targets->slots,
 			 variant->partials, copy_words, count);
 	loop_cache_unpin(&variant->ticket);
-	lowering_merge_totals(built->lowering, variant->totals);
+	loop_merge_totals(built->checks, variant->totals);
 	aggregation_loop_merge_slots(built, copy_words, variant->partials);
-	return lowering_held(built->lowering, fusion->parameters, variant->totals);
+	return loop_was_exact(built->checks, fusion->parameters, variant->totals);
 }
 
 static void

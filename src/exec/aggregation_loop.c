@@ -126,7 +126,7 @@ aggregation_loop_build(const Aggregation *aggregation, LoopGrouping grouping, co
 	else
 		for (Partial *it = built.partials; it < built.partials + built.partial_count; it++)
 			it->place = lowering_total(built.lowering, it->reduction, it->step);
-	built.loop = lowering_end(built.lowering);
+	built.loop = lowering_end(built.lowering, &built.checks);
 	if (built.loop != NULL)
 		built.loop->slot_words = (int16_t) slot_words;
 	return built;

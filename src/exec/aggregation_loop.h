@@ -37,6 +37,7 @@ typedef struct AggregationLoop
 {
 	Lowering *lowering;
 	Loop *loop;
+	const LoopChecks *checks;
 	Partial *partials;
 	int partial_count;
 	AccumulatorPartials *accumulators;

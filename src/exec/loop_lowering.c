@@ -19,14 +19,8 @@ struct Lowering
 	bool is_given_up;
 
 	int trouble; /* not zero in a row that the loop is not made for */
-	int trouble_total;
-
-	/* For each step of the loop. */
-	int8_t limits[LOOP_MAX_STEPS];      /* in bits; 0 for none */
-	int16_t magnitudes[LOOP_MAX_STEPS]; /* one more than the total that bounds it; 0 for none */
-
-	uint8_t total_reductions[LOOP_MAX_STEPS];
 	Loop *loop;
+	LoopChecks checks;
 };
 
 static bool
@@ -167,8 +161,8 @@ or_literal(Lowering *lowering, int step, int64_t number)
 void
 lowering_limit(Lowering *lowering, int step, int bits)
 {
-	if (lowering->limits[step] == 0 || bits < lowering->limits[step])
-		lowering->limits[step] = (int8_t) bits;
+	if (lowering->checks.limits[step] == 0 || bits < lowering->checks.limits[step])
+		lowering->checks.limits[step] = (int8_t) bits;
 }
 
 int
@@ -179,7 +173,7 @@ lowering_total(Lowering *lowering, Reduction reduction, int step)
 	lowering_emit(lowering, (LoopStep){LOOP_TOTAL, reduction, {step}, loop->total_count});
 	if (lowering->is_given_up)
 		return 0;
-	lowering->total_reductions[loop->total_count] = reduction;
+	lowering->checks.total_reductions[loop->total_count] = reduction;
 	return loop->total_count++;
 }
 
@@ -242,7 +236,7 @@ load(Lowering *lowering, int reg)
 		int sign = apply_literal(lowering, LOOP_SHIFT_RIGHT, value, 63);
 		int total = lowering_total(lowering, REDUCE_OR, apply(lowering, LOOP_XOR, value, sign));
 
-		lowering->magnitudes[value] = (int16_t) (total + 1);
+		lowering->checks.magnitudes[value] = (int16_t) (total + 1);
 	}
 	return (LoweredValue){value, nulls, scale, NO_STEP};
 }
@@ -515,9 +509,11 @@ lowering_store(Lowering *lowering, int reg)
 }
 
 Loop *
-lowering_end(Lowering *lowering)
+lowering_end(Lowering *lowering, const LoopChecks **checks)
 {
-	lowering->trouble_total =
+	*checks = &lowering->checks;
+	lowering->checks.loop = lowering->loop;
+	lowering->checks.trouble_total =
 		lowering_total(lowering, REDUCE_OR, or_literal(lowering, lowering->trouble, 0));
 	return lowering->is_given_up ? NULL : lowering->loop;
 }
@@ -536,61 +532,4 @@ lowering_parameters(const Program *program, Arena *arena)
 				step->kind == VALUE_NUMERIC ? decimal_digits(step->value.word) : step->value.word;
 	}
 	return parameters;
-}
-
-void
-lowering_clear_totals(const Lowering *lowering, LoopTotal *totals)
-{
-	for (int i = 0; i < lowering->loop->total_count; i++)
-		for (int part = 0; part < LOOP_MAX_WIDTH; part++)
-			totals[i][part] = reduction_identity(lowering->total_reductions[i]);
-}
-
-void
-lowering_merge_totals(const Lowering *lowering, LoopTotal *totals)
-{
-	for (int i = 0; i < lowering->loop->total_count; i++)
-		for (int part = 1; part < LOOP_MAX_WIDTH; part++)
-			totals[i][0] =
-				reduction_merge(lowering->total_reductions[i], totals[i][0], totals[i][part]);
-}
-
-/* Of a step's magnitude. Whatever else a limited step can rest on is a boolean. */
-static double
-bound_of(const LoopStep *step, const int64_t *parameters, const double *bounds)
-{
-	switch (step->operation)
-	{
-		case LOOP_LITERAL:
-			return fabs((double) step->number);
-		case LOOP_PARAMETER:
-			return fabs((double) parameters[step->number]);
-		case LOOP_ADD:
-		case LOOP_SUBTRACT:
-			return bounds[step->operands[0]] + bounds[step->operands[1]];
-		case LOOP_MULTIPLY:
-			return bounds[step->operands[0]] * bounds[step->operands[1]];
-		case LOOP_SELECT:
-			return fmax(bounds[step->operands[1]], bounds[step->operands[2]]);
-		default:
-			return 1;
-	}
-}
-
-bool
-lowering_held(const Lowering *lowering, const int64_t *parameters, const LoopTotal *totals)
-{
-	const Loop *loop = lowering->loop;
-	double bounds[LOOP_MAX_STEPS];
-
-	for (int i = 0; i < loop->step_count; i++)
-	{
-		int magnitude = lowering->magnitudes[i];
-
-		bounds[i] = magnitude != 0 ? (double) totals[magnitude - 1][0] + 1
-								   : bound_of(&loop->steps[i], parameters, bounds);
-		if (lowering->limits[i] != 0 && bounds[i] >= (double) (INT64_C(1) << lowering->limits[i]))
-			return false;
-	}
-	return totals[lowering->trouble_total][0] == 0;
 }

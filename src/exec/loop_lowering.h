@@ -3,12 +3,12 @@
  *
  * Generated code checks no single operation for overflow. It computes with wrapping words, notes
  * how large its inputs were, and notes anything that it is not made for: a boxed numeric, another
- * scale, a float that is not finite. lowering_held() then says whether the results are exact.
+ * scale, a float that is not finite. loop_was_exact() then says whether the results are exact.
  */
 #ifndef LASER_EXEC_LOOP_LOWERING_H
 #define LASER_EXEC_LOOP_LOWERING_H
 
-#include "exec/loop.h"
+#include "exec/loop_checks.h"
 #include "exec/program_steps.h"
 
 /* In place of a step of the loop. */
@@ -73,16 +73,9 @@ void lowering_store(Lowering *lowering, int reg);
 void lowering_give_up(Lowering *lowering);
 
 /* NULL if it was given up, or has grown too long. */
-Loop *lowering_end(Lowering *lowering);
+Loop *lowering_end(Lowering *lowering, const LoopChecks **checks);
 
 /* The parameters of the program's loops. */
 const int64_t *lowering_parameters(const Program *program, Arena *arena);
-
-/* Readies the totals for a run. After it, merges each into its first word. */
-void lowering_clear_totals(const Lowering *lowering, LoopTotal *totals);
-void lowering_merge_totals(const Lowering *lowering, LoopTotal *totals);
-
-/* Whether the run that left these merged totals was exact. */
-bool lowering_held(const Lowering *lowering, const int64_t *parameters, const LoopTotal *totals);
 
 #endif
