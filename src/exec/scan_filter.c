@@ -188,7 +188,9 @@ match_by_value(FilterState *state, MorselReader *reader, ChunkReader *chunk, uin
 	uint64_t span = (uint64_t) column->max - (uint64_t) column->min;
 	Vector entries = {0};
 
-	if (column->null_count > 0 && passes(state->program, 0, true))
+	/* The dictionary of a chunk without a value has one entry, which is none. */
+	if (column->null_count == row_count ||
+		(column->null_count > 0 && passes(state->program, 0, true)))
 		return false;
 	entries.values = chunk_dictionary(chunk, &entries.dictionary_size);
 	if (entries.values != NULL && entries.dictionary_size <= row_count)

@@ -22,7 +22,8 @@
 #define MARCH_ZERO_DAYS 730425
 #define DAYS_PER_ERA 146097
 
-/* The first day that no timestamp reaches. */
+/* The first day that is a date, and the first that no timestamp reaches. */
+#define FIRST_VALID_DAY (-2451545)
 #define TIMESTAMP_END_DAY 106751983
 
 typedef struct CivilDate
@@ -418,14 +419,18 @@ ROW_KERNEL(instant_to_timestamp, int64_t)
 	return is_usual_time(*result) && zone_to_local(call->data, result);
 }
 
+/* This keeps the order of all 32-bit words, since a scan also tries those that are no date. */
+ALWAYS_INLINE int64_t
+date_among_timestamps(int64_t date)
+{
+	if (date < FIRST_VALID_DAY)
+		return INT64_MIN + (date - INT32_MIN);
+	return date < TIMESTAMP_END_DAY ? date * DAY : INT64_MAX - (INT32_MAX - date);
+}
+
 ROW_KERNEL(date_timestamp_key, int64_t)
 {
-	int64_t date = word_at(call, 0, row);
-
-	*result = date == INT32_MIN          ? INT64_MIN
-			  : date == INT32_MAX        ? INT64_MAX
-			  : date < TIMESTAMP_END_DAY ? date * DAY
-										 : TIMESTAMP_END_DAY * DAY + (date - TIMESTAMP_END_DAY);
+	*result = date_among_timestamps(word_at(call, 0, row));
 	return true;
 }
 
@@ -464,10 +469,11 @@ ROW_KERNEL(local_compare_instant, int64_t)
 	bool is_second = call->option & LOCAL_IS_SECOND;
 	int64_t local = word_at(call, is_second, row);
 	int64_t instant = word_at(call, !is_second, row);
+	bool is_before_all = call->option & LOCAL_IS_DATE && local < FIRST_VALID_DAY;
 
 	if (call->option & LOCAL_IS_DATE)
-		local = is_usual_date(local) ? local * DAY : INT64_MAX;
-	if (!is_usual_time(local) || !zone_to_instant(call->data, &local))
+		local = date_among_timestamps(local);
+	if (!is_before_all && (!is_usual_time(local) || !zone_to_instant(call->data, &local)))
 		return false;
 
 	int order = (local > instant) - (local < instant);

@@ -168,3 +168,20 @@ def test_a_subquery_that_no_row_reaches_raises_no_error(db, subquery):
     db.same_error(
         f"SELECT count(*) FROM t a JOIN t b USING (i) WHERE a.i > ({subquery})", mode="always"
     )
+
+
+def test_a_filter_reads_no_value_of_a_column_that_is_all_null(db):
+    db.twins("CREATE TABLE spans AS SELECT i, NULL::interval span FROM generate_series(1, 99) i")
+    db.same("SELECT i FROM spans WHERE span = '1 day'")
+
+
+@pytest.mark.parametrize(
+    "bound", ["timestamp '2000-01-05 06:00'", "timestamptz '2000-01-05 06:00'"]
+)
+def test_a_bound_on_dates_holds_between_the_infinities(db, bound):
+    db.twins(
+        """CREATE TABLE IF NOT EXISTS days AS SELECT date '2000-01-01' + generate_series(0, 9) d
+           UNION ALL VALUES ('-infinity'::date), ('infinity')"""
+    )
+    for test in ("<=", ">"):
+        db.same(f"SELECT d FROM days WHERE d {test} {bound}")
