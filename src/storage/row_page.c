@@ -84,6 +84,7 @@ form_row(TupleTableSlot *slot)
 	slot_getallattrs(slot);
 	for (int i = 0; i < descriptor->natts; i++)
 		if (!slot->tts_isnull[i] && TupleDescAttr(descriptor, i)->attlen == -1 &&
+			!VARATT_IS_EXTERNAL_INDIRECT(DatumGetPointer(slot->tts_values[i])) &&
 			toast_datum_size(slot->tts_values[i]) > MAX_ROW_SIZE)
 			return NULL;
 	HeapTuple tuple = toast_build_flattened_tuple(descriptor, slot->tts_values, slot->tts_isnull);
