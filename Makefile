@@ -51,6 +51,22 @@ LLVM := $(shell command -v $(or $(LLVM_CONFIG),llvm-config))
 LLVM_FLAGS := $(if $(LLVM),-isystem $(shell $(LLVM) --includedir))
 LLVM_LIBRARIES := $(if $(LLVM),$(shell $(LLVM) --ldflags --libs))
 
+# Arrow is the system's, or else the wheel that "make deps" has unpacked, whose libraries are then
+# installed too. ARROW=none builds without Parquet and ORC.
+ARROW_WHEEL = .arrow/pyarrow
+ARROW_PACKAGES = 'parquet >= 27' arrow-s3
+ARROW ?= $(shell pkg-config $(ARROW_PACKAGES) 2>/dev/null && echo system || \
+	{ test -d $(ARROW_WHEEL) && echo wheel; })
+ifeq ($(ARROW),system)
+ARROW_FLAGS := $(shell pkg-config --cflags $(ARROW_PACKAGES))
+ARROW_LIBRARIES := $(shell pkg-config --libs $(ARROW_PACKAGES))
+else ifeq ($(ARROW),wheel)
+ARROW_FILES := $(wildcard $(patsubst %,$(ARROW_WHEEL)/lib%.so.*,parquet arrow_s3 arrow))
+ARROW_FLAGS = -isystem $(ARROW_WHEEL)/include
+ARROW_LIBRARIES = $(ARROW_FILES) '-Wl,-rpath,$$ORIGIN/arrow'
+endif
+LAKE_SOURCES := $(if $(ARROW_LIBRARIES),$(wildcard src/lake/arrow/*.cc))
+
 LOADER_SOURCES := $(wildcard src/loader/*.c)
 ENGINE_SOURCES := $(filter-out $(LOADER_SOURCES),$(sort $(shell find src -name '*.c')))
 JIT_SOURCES := $(if $(LLVM),$(wildcard llvm/*.c))
@@ -90,9 +106,14 @@ variant = $(eval $(call object_rule,$1,.o,$2)) \
 	$(foreach set,$(SIMD_SETS),$(eval $(call object_rule,$1,.$(set).o,$2 $(SIMD_FLAGS_$(set)))))
 
 $(call variant,release,$$(RELEASE_FLAGS))
+$(BUILD)/release/%.o: %.cc
+	@mkdir -p $(@D)
+	@echo "  CXX $@"
+	@$(CC) -std=c++20 -Isrc $(ARROW_FLAGS) -Wall -Wextra $(CODE_FLAGS) -O1 -g1 -MMD -MP -c $< -o $@
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
 
-LIBRARIES = $(BUILD)/laser.so $(BUILD)/engine.so $(if $(JIT_SOURCES),$(BUILD)/jit.so)
+LIBRARIES = $(BUILD)/laser.so $(BUILD)/engine.so $(if $(JIT_SOURCES),$(BUILD)/jit.so) \
+	$(if $(LAKE_SOURCES),$(BUILD)/lake.so)
 all: $(LIBRARIES)
 
 $(BUILD)/laser.so: $(call objects,release,$(LOADER_SOURCES))
@@ -101,6 +122,8 @@ $(BUILD)/engine.so: $(call objects,release,$(ENGINE_SOURCES))
 $(BUILD)/engine.so: LINKED = $(ENGINE_LIBRARIES)
 $(BUILD)/jit.so: $(call objects,release,$(JIT_SOURCES))
 $(BUILD)/jit.so: LINKED = -pthread $(LLVM_LIBRARIES)
+$(BUILD)/lake.so: $(LAKE_SOURCES:%.cc=$(BUILD)/release/%.o)
+$(BUILD)/lake.so: LINKED = -pthread $(ARROW_LIBRARIES) -lstdc++
 $(LIBRARIES):
 	@echo "  LD  $@"
 	@$(CC) -shared -Wl,-z,relro $(COPT) $^ $(LINKED) -o $@
@@ -108,6 +131,7 @@ $(LIBRARIES):
 install: install-libraries
 install-libraries: $(LIBRARIES)
 	src/install/libraries.sh '$(DESTDIR)$(pkglibdir)' "$$LASER_BUILD" $^
+	$(if $(ARROW_FILES),install -CDt '$(DESTDIR)$(pkglibdir)/laser/arrow' $(ARROW_FILES))
 
 uninstall: uninstall-libraries
 uninstall-libraries:

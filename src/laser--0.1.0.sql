@@ -75,3 +75,21 @@ CREATE FUNCTION laser.configure(
     regclass, sort_by text[] DEFAULT NULL, compression integer DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.files_handler() RETURNS fdw_handler
+    LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.files_validator(text[], oid) RETURNS void
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FOREIGN DATA WRAPPER laser HANDLER laser.files_handler VALIDATOR laser.files_validator;
+CREATE SERVER laser_files FOREIGN DATA WRAPPER laser;
+GRANT USAGE ON FOREIGN SERVER laser_files TO pg_read_server_files, pg_write_server_files;
+
+CREATE FUNCTION laser.attach(table_name text, path text, server name DEFAULT 'laser_files')
+    RETURNS regclass
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+
+CREATE FUNCTION laser.export(query text, path text, server name DEFAULT 'laser_files')
+    RETURNS bigint
+    STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';

@@ -42,7 +42,7 @@ test-crashes: tools
 # ASan and TSan do not run under qemu-user.
 test-arm64:
 	@src/install/dependencies.sh build arm64
-	@$(SUBMAKE) $(JOBS) all unit-asan BUILD=build/arm64 LLVM_CONFIG=none \
+	@$(SUBMAKE) $(JOBS) all unit-asan BUILD=build/arm64 LLVM_CONFIG=none ARROW=none \
 		CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar LAUNCH_asan=qemu-aarch64 \
 		SANITIZE_asan='-static -fsanitize=undefined -fsanitize-undefined-trap-on-error'
 
@@ -64,7 +64,7 @@ docs: tools
 	@$(SUBMAKE) $(JOBS) all
 	$(PYTHON) -m harness.function_docs
 
-C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]')
+C_FILES = $(shell find src test $(wildcard llvm) -name '*.[ch]' -o -name '*.cc')
 SHELL_FILES = .ci/run test/cluster $(shell find src test -name '*.sh') debian/maintainer-script.in
 
 lint: tools

@@ -7,6 +7,8 @@
 #include "bridge/engine.h"
 #include "bridge/progress.h"
 #include "bridge/routing.h"
+#include "lake/options.h"
+#include "lake/wrapper.h"
 #include "plan/native_functions.h"
 #include "runtime/crew.h"
 #include "storage/access_method.h"
@@ -15,6 +17,7 @@
 
 const Loader *engine_loader;
 const char *engine_jit_path;
+const char *engine_lake_path;
 
 static void
 raise_failure(const Failure *failure)
@@ -37,6 +40,7 @@ init(const Loader *loader, const char *path)
 {
 	engine_loader = loader;
 	engine_jit_path = engine_sibling(path, JIT_SUFFIX);
+	engine_lake_path = engine_sibling(path, LAKE_SUFFIX);
 	failure_unhandled = raise_failure;
 	crew_check_interrupts = check_interrupts;
 	crew_claim_thread = loader->claim_thread;
@@ -56,6 +60,10 @@ static const SqlFunction functions[] = {
 	{"column_stats", show_column_stats},
 	{"verify", verify_table},
 	{"configure", configure_table},
+	{"files_handler", handle_lake_wrapper},
+	{"files_validator", validate_lake_options},
+	{"attach", attach_files},
+	{"export", export_query},
 	{0},
 };
 

@@ -9,4 +9,7 @@ extern const Loader *engine_loader;
 /* The JIT library that was built with this engine. There is no such file without LLVM. */
 extern const char *engine_jit_path;
 
+/* The same for the library that uses Arrow. */
+extern const char *engine_lake_path;
+
 #endif

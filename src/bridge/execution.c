@@ -8,7 +8,6 @@
 #include "bridge/progress.h"
 #include "bridge/settings.h"
 #include "bridge/spill_device.h"
-#include "bridge/table_source.h"
 #include "exec/funnel.h"
 #include "exec/scalar.h"
 #include "plan/optimize.h"
@@ -201,7 +200,7 @@ execution_end(Execution *execution)
 	ListCell *cell;
 
 	foreach (cell, execution->builder.sources)
-		table_source_end(lfirst(cell));
+		((MorselSource *) lfirst(cell))->end(lfirst(cell));
 	spill_files_close(&execution->run);
 	progress_end();
 	MemoryContextDelete(execution->context);

@@ -132,6 +132,8 @@ show_scan_counts(Explainer *explainer, const Rel *scan)
 
 	show_count(explainer, "Row Groups Read", stats->groups_read);
 	show_count(explainer, "Row Groups Skipped", stats->groups_skipped);
+	if (stats->bytes_read > 0)
+		show_count(explainer, "Bytes Read", stats->bytes_read);
 	if (scan->conditions != NIL)
 		show_count(explainer, "Rows Removed by Filter", stats->removed_by_filters);
 	if (stats->removed_by_joins > 0)
@@ -180,7 +182,8 @@ operator_name(Explainer *explainer, const Rel *rel)
 	static const char *const kinds[] = {
 		[REL_STOCK] = "Stock Subplan", [REL_VALUES] = "Values",       [REL_FILTER] = "Filter",
 		[REL_PROJECT] = "Project",     [REL_AGGREGATE] = "Aggregate", [REL_SORT] = "Sort",
-		[REL_LIMIT] = "Limit",         [REL_APPEND] = "Append",       [REL_WINDOW] = "Window", [REL_EXPAND] = "Expand",
+		[REL_LIMIT] = "Limit",         [REL_APPEND] = "Append",       [REL_WINDOW] = "Window",
+		[REL_EXPAND] = "Expand",
 	};
 	static const char *const joins[][2] = {
 		[INNER_JOIN] = {"Join", "Join"},

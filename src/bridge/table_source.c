@@ -275,6 +275,7 @@ table_source_create(Relation relation, Snapshot snapshot, int column_count, Attr
 	RowColumns *columns = &self->reader.columns;
 
 	self->source.name = RelationGetRelationName(relation);
+	self->source.end = table_source_end;
 	self->context = CurrentMemoryContext;
 	self->relation = relation;
 	self->snapshot = snapshot;

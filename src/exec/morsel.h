@@ -55,6 +55,7 @@ typedef struct Morsel
 	MorselColumn *columns;
 	PassingRange *ranges; /* one per filter of the scan */
 	void *source_state;
+	bool has_more; /* set by `unpack`, which the same lane then calls again for the next rows */
 } Morsel;
 
 /* Where morsels come from. Only `unpack` runs on the lanes, the rest on the backend's thread. */
@@ -71,6 +72,13 @@ typedef struct MorselSource
 	void (*load)(struct MorselSource *source, Morsel *morsel);
 	void (*unpack)(struct MorselSource *source, Morsel *morsel);
 	void (*release)(struct MorselSource *source, Morsel *morsel);
+
+	/* Of a table: lets go of it, also of what morsels hold that were never given back. */
+	void (*end)(struct MorselSource *source);
+
+	/* Set by the scan, for `next` to ask before it does more: whether the zone maps so far pass. */
+	bool (*may_pass)(void *scan, Morsel *morsel);
+	void *scan;
 } MorselSource;
 
 /* One lane's view of its current morsel. A column is copied and opened when it is first needed. */

@@ -83,7 +83,7 @@ consult_zones(void *argument)
 
 /* A filter that reads a subquery which has failed is left to fail on a row, if one reaches it. */
 static bool
-zones_allow(Scan *scan, Morsel *morsel)
+zones_allow(void *scan, Morsel *morsel)
 {
 	Consultation consultation = {scan, morsel, true};
 	Failure failure;
@@ -210,8 +210,10 @@ static bool
 enter_morsel(ScanCursor *self)
 {
 	Scan *scan = (Scan *) self->cursor.op;
-	Morsel *morsel = exchange_morsel(scan, self->cursor.lane->number);
+	Morsel *morsel = scan->taken[self->cursor.lane->number];
 
+	if (morsel == NULL || !morsel->has_more)
+		morsel = exchange_morsel(scan, self->cursor.lane->number);
 	if (morsel == NULL)
 		return false;
 	if (scan->spec.source->unpack != NULL)
@@ -410,6 +412,8 @@ scan_create(OperatorBase base, ScanSpec spec)
 	Scan *scan = operator_create(base, &scan_methods, sizeof(Scan));
 
 	scan->spec = spec;
+	spec.source->may_pass = zones_allow;
+	spec.source->scan = scan;
 	pthread_mutex_init(&scan->mutex, NULL);
 	return &scan->op;
 }

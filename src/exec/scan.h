@@ -12,6 +12,7 @@ typedef struct ScanStats
 {
 	atomic_ullong groups_read;
 	atomic_ullong groups_skipped;
+	atomic_ullong bytes_read; /* from files */
 	atomic_ullong rows_read;
 	atomic_ullong removed_by_filters;
 	atomic_ullong removed_by_joins;

@@ -5,6 +5,8 @@
 #include "exec/evaluate.h"
 #include "kernels/decimal.h"
 
+#define MAX_CONSTANT_INPUTS 8
+
 #define UNKNOWN ((__int128) 1 << 64)
 
 static bool
@@ -103,6 +105,27 @@ scan_filter_applies(const ScanFilter *filter, const Morsel *morsel)
 	return filter->keys->ready && !(filter->keys->passes_nulls && has_nulls);
 }
 
+static bool
+constants_pass(ScanFilter *filter, const Morsel *morsel, Arena *arena)
+{
+	Vector inputs[MAX_CONSTANT_INPUTS];
+
+	if (filter->program == NULL || filter->columns.count == 0 ||
+		filter->columns.count > MAX_CONSTANT_INPUTS)
+		return true;
+	for (int i = 0; i < filter->columns.count; i++)
+	{
+		const MorselColumn *column = &morsel->columns[filter->columns.at[i]];
+
+		if (column->form != COLUMN_CONSTANT)
+			return true;
+		inputs[i] = column->flat;
+	}
+	if (filter->zone_state == NULL)
+		filter->zone_state = program_start(filter->program, arena);
+	return *(const int64_t *) program_run(filter->zone_state, inputs, 1)[0].values != 0;
+}
+
 bool
 scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, Arena *arena,
 						 PassingRange *range)
@@ -110,6 +133,8 @@ scan_filter_consult_zone(ScanFilter *filter, Shape shape, const Morsel *morsel, 
 	Threshold *lower = &filter->lower;
 	Threshold *upper = &filter->upper;
 
+	if (!constants_pass(filter, morsel, arena))
+		return false;
 	if (filter->keys != NULL ? !scan_filter_applies(filter, morsel)
 							 : !lower->program && !upper->program)
 		return true;

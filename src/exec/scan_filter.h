@@ -29,6 +29,7 @@ typedef struct ScanFilter
 	/* One of these two. The program's output 0 is a guard. */
 	const Program *program;
 	const RuntimeFilter *keys;
+	ProgramState *zone_state; /* of the program, for morsels in which its inputs are constant */
 
 	/* If either has a program, the filter is "at least this and at most that". */
 	Threshold lower;

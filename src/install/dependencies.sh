@@ -27,8 +27,19 @@ pip_install() {
 	.venv/bin/python -m pip install -q --disable-pip-version-check "$@"
 }
 
+# Debian has no Arrow, but Apache's own wheel brings the C++ libraries and their headers.
+get_arrow() {
+	install_packages g++ pkgconf
+	if pkg-config 'parquet >= 27' arrow-s3 || [ -d .arrow/pyarrow ]; then return; fi
+	python3 -m pip --version >/dev/null 2>&1 || install_packages python3-pip
+	echo "Installing Apache Arrow in .arrow"
+	python3 -m pip install -q --disable-pip-version-check --no-deps --only-binary :all: \
+		--target .arrow pyarrow==27.0.0
+}
+
 for_build() {
 	install_packages gcc libc6-dev make libzstd-dev llvm-dev
+	[ "${ARROW:-}" = none ] || get_arrow
 	[ "${PG_CONFIG:-pg_config}" = pg_config ] || return 0
 
 	# The headers go with the newest server here, or else with the distribution's own.

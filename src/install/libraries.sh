@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: libraries.sh PKGLIBDIR BUILD_NAME laser.so engine.so [jit.so]
+# Usage: libraries.sh PKGLIBDIR BUILD_NAME laser.so engine.so [jit.so] [lake.so]
 #
 # Installs the libraries in a way that is safe on a running server. Overwriting a mapped library
 # would crash it, so every file arrives by a rename. dlopen() answers a known path with the code

@@ -30,6 +30,7 @@
 /* The files of an engine are named BUILD@DIGEST and one of these. */
 #define ENGINE_SUFFIX ".engine.so"
 #define JIT_SUFFIX ".jit.so"
+#define LAKE_SUFFIX ".lake.so"
 
 static inline char *
 engine_sibling(const char *engine_path, const char *suffix)

@@ -110,7 +110,8 @@ is_truncated(const char *path)
 static const char *
 load(const char *path, const Engine **engine)
 {
-	if (is_truncated(path) || is_truncated(engine_sibling(path, JIT_SUFFIX)))
+	if (is_truncated(path) || is_truncated(engine_sibling(path, JIT_SUFFIX)) ||
+		is_truncated(engine_sibling(path, LAKE_SUFFIX)))
 		return "A file of it is truncated or is not a library.";
 
 	void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);

@@ -13,7 +13,7 @@ typedef struct Builder
 	LogicalPlan *plan;
 	Compiler compiler;
 	Run *run;
-	List *sources; /* TableSources, which have to be ended */
+	List *sources; /* MorselSources of tables, which have to be ended */
 } Builder;
 
 /* What an operator's consumer does with it. */

@@ -10,6 +10,8 @@
 
 #include "bridge/row_source.h"
 #include "bridge/table_source.h"
+#include "lake/source.h"
+#include "lake/wrapper.h"
 #include "plan/build.h"
 #include "plan/filter_placement.h"
 
@@ -180,9 +182,13 @@ create_table_scan(Builder *builder, Rel *scan, int sampled_groups)
 
 	for (int i = 0; i < list_length(read); i++)
 		attributes[i] = (AttrNumber) list_nth_int(linitial(scan->sources), positions[i]);
-	spec.source =
-		table_source_create(ExecOpenScanRelation(estate, scan->table, estate->es_top_eflags),
-							estate->es_snapshot, list_length(read), attributes, sampled_groups);
+	Relation relation = ExecOpenScanRelation(estate, scan->table, estate->es_top_eflags);
+
+	spec.source = relation_is_lake(relation)
+					  ? lake_source_create(relation, list_length(read), attributes, sampled_groups,
+										   &spec.stats->bytes_read)
+					  : table_source_create(relation, estate->es_snapshot, list_length(read),
+											attributes, sampled_groups);
 	spec.source_shape = shape_of(builder, read);
 	builder->sources = lappend(builder->sources, spec.source);
 
@@ -221,7 +227,7 @@ sample_scan(Builder *builder, Rel *scan, List *conditions)
 	sample->conditions = conditions;
 	double selectivity = scan_selectivity(create_table_scan(builder, sample, SAMPLED_GROUPS));
 
-	table_source_end(llast(builder->sources));
+	((MorselSource *) llast(builder->sources))->end(llast(builder->sources));
 	return selectivity;
 }
 

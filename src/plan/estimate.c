@@ -16,6 +16,8 @@
 #include "utils/selfuncs.h"
 #include "utils/fmgroids.h"
 
+#include "lake/estimates.h"
+#include "lake/wrapper.h"
 #include "plan/estimate.h"
 #include "storage/group_scan.h"
 
@@ -265,9 +267,14 @@ estimate_scan(Builder *builder, Rel *scan)
 {
 	EState *estate = builder->compiler.parent->state;
 	Relation relation = ExecOpenScanRelation(estate, scan->table, estate->es_top_eflags);
-	PlannerInfo *stock = relation_is_laser(relation) ? NULL : stock_planner_for(builder, scan);
-	double rows =
-		stock != NULL ? stock->simple_rel_array[1]->tuples : table_estimate_rows(relation);
+	ColumnEstimate *in_files = relation_is_lake(relation)
+								   ? palloc(list_length(scan->columns) * sizeof(ColumnEstimate))
+								   : NULL;
+	PlannerInfo *stock =
+		relation_is_laser(relation) || in_files != NULL ? NULL : stock_planner_for(builder, scan);
+	double rows = in_files != NULL ? lake_estimate(relation, linitial(scan->sources), in_files)
+				  : stock != NULL  ? stock->simple_rel_array[1]->tuples
+								   : table_estimate_rows(relation);
 	Bitmapset *used = bms_union(scan->needed, columns_of(scan->conditions));
 	ListCell *number;
 	ListCell *attribute;
@@ -279,7 +286,9 @@ estimate_scan(Builder *builder, Rel *scan)
 
 		if (!bms_is_member(lfirst_int(number), used))
 			continue;
-		if (stock == NULL)
+		if (in_files != NULL)
+			known = in_files[list_cell_number(scan->columns, number)];
+		else if (stock == NULL)
 			known = table_estimate_column(relation, (AttrNumber) lfirst_int(attribute));
 		else
 			known.distinct = estimate_num_groups(

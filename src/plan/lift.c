@@ -8,6 +8,7 @@
 #include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
+#include "lake/options.h"
 #include "plan/lifter.h"
 #include "plan/unnest.h"
 
@@ -227,8 +228,6 @@ node_name(const Plan *plan)
 			return "a recursive query";
 		case T_TableFuncScan:
 			return "XMLTABLE or JSON_TABLE";
-		case T_ForeignScan:
-			return "a foreign table";
 		case T_SampleScan:
 			return "TABLESAMPLE";
 		case T_TidScan:
@@ -251,6 +250,11 @@ lift_node(Lifter *lifter, Plan *plan)
 		case T_IndexOnlyScan:
 		case T_BitmapHeapScan:
 			return lift_table_scan(lifter, (Scan *) plan);
+		case T_ForeignScan:
+			if (is_lake_server(((ForeignScan *) plan)->fs_server))
+				return lift_table_scan(lifter, (Scan *) plan);
+			refuse(lifter, "unsupported plan node", "a foreign table");
+			return leave_to_stock(lifter, plan);
 		case T_SubqueryScan:
 			return lift_subquery_scan(lifter, (SubqueryScan *) plan);
 		case T_CteScan:

@@ -182,9 +182,10 @@ lift_table_scan(Lifter *lifter, Scan *scan)
 		apply_conditions(&scope, &rows, ((BitmapHeapScan *) scan)->bitmapqualorig);
 
 	/* An index looks at few rows, and is given its operands once. */
-	if (!IsA(scan, SeqScan) && rel_contains(rows.rel, rel_can_fail))
+	if (!IsA(scan, SeqScan) && !IsA(scan, ForeignScan) && rel_contains(rows.rel, rel_can_fail))
 		lifter->result.overreaches = true;
-	charge_scan(&scope, rel_contains(rows.rel, rel_calls_backend));
+	if (!IsA(scan, ForeignScan))
+		charge_scan(&scope, rel_contains(rows.rel, rel_calls_backend));
 	return finish_node(&scope, rows, &scan->plan);
 }
 

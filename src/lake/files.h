@@ -1,0 +1,50 @@
+/* The files at a path, and the handles that are open on them. Backend only, unless stated. */
+#ifndef LASER_LAKE_FILES_H
+#define LASER_LAKE_FILES_H
+
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+
+#include "lake/library.h"
+
+/* Set once any LakeFiles exists. */
+extern const LakeLibrary *lake;
+
+/* Whatever is still open is closed with `context`, a child of the one that was current. */
+typedef struct LakeFiles
+{
+	MemoryContext context;
+	LakeStore *store;
+	const LakeEntry *entries;
+	int count;
+	LakeFile *file; /* the one that was opened last */
+	int file_entry;
+	List *groups;
+	LakeWriter *writer;
+} LakeFiles;
+
+/* With the current user's mapping for the server. It checks no privilege, and lists nothing. */
+LakeFiles *files_connect(const char *path, Oid server);
+void files_list(LakeFiles *files);
+
+/* Both, for a foreign table. */
+LakeFiles *files_of_table(Relation relation);
+
+void files_close(LakeFiles *files);
+
+/* Closes the file that was open before. */
+LakeFile *files_open(LakeFiles *files, int entry);
+
+/* The open file's field with a column's name, in any case if none has it exactly; or -1. */
+int files_find_field(const LakeFiles *files, const char *column);
+
+/* Any thread may call this. */
+_Noreturn void lake_raise(LakeError *error);
+
+/* The folders named key=value above a file, as DefElems. A NULL value has no argument. */
+List *partition_values(const char *path);
+
+/* The one for a column, or NULL. */
+struct DefElem *find_partition_value(const List *values, const char *column);
+
+#endif

@@ -1,0 +1,265 @@
+/* The stock executor's way to the files: it reads the engine's morsels, a row at a time. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "common/pg_prng.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "bridge/settings.h"
+#include "lake/estimates.h"
+#include "lake/options.h"
+#include "lake/source.h"
+#include "lake/wrapper.h"
+
+typedef struct RowCursor
+{
+	Relation relation;
+	MemoryContext context; /* of one pass over the files */
+	int column_count;
+	AttrNumber *attributes;
+	ValueType *types;
+	MorselSource *source;
+	MemoryPool *pool;
+	Morsel morsel;
+	uint32 row;
+	atomic_ullong bytes_read;
+} RowCursor;
+
+bool
+relation_is_lake(Relation relation)
+{
+	return relation->rd_rel->relkind == RELKIND_FOREIGN_TABLE &&
+		   is_lake_server(GetForeignServerIdByRelId(RelationGetRelid(relation)));
+}
+
+/* `wanted` is as pull_varattnos() makes it. */
+static RowCursor *
+cursor_create(Relation relation, const Bitmapset *wanted)
+{
+	TupleDesc descriptor = RelationGetDescr(relation);
+	RowCursor *cursor = palloc0(sizeof(RowCursor));
+
+	cursor->relation = relation;
+	cursor->context =
+		AllocSetContextCreate(CurrentMemoryContext, "laser foreign scan", ALLOCSET_DEFAULT_SIZES);
+	cursor->attributes = palloc(descriptor->natts * sizeof(AttrNumber));
+	cursor->types = palloc(descriptor->natts * sizeof(ValueType));
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		if (TupleDescAttr(descriptor, i)->attisdropped ||
+			(!bms_is_member(-FirstLowInvalidHeapAttributeNumber, wanted) &&
+			 !bms_is_member(i + 1 - FirstLowInvalidHeapAttributeNumber, wanted)))
+			continue;
+		cursor->attributes[cursor->column_count] = (AttrNumber) (i + 1);
+		cursor->types[cursor->column_count++] =
+			value_type_of(TupleDescAttr(descriptor, i)->atttypid);
+	}
+	return cursor;
+}
+
+static void
+cursor_rewind(RowCursor *cursor)
+{
+	MemoryContextReset(cursor->context);
+	cursor->source = NULL;
+	cursor->morsel = (Morsel){0};
+	cursor->row = 0;
+}
+
+static bool
+cursor_next_group(RowCursor *cursor)
+{
+	Morsel *morsel = &cursor->morsel;
+
+	if (cursor->source == NULL)
+	{
+		cursor->pool = pool_create_in(cursor->context, setting_memory_limit());
+		cursor->source = lake_source_create(cursor->relation, cursor->column_count,
+											cursor->attributes, 0, &cursor->bytes_read);
+	}
+	if (morsel->source_state != NULL)
+		cursor->source->release(cursor->source, morsel);
+	arena_release(&morsel->arena);
+	*morsel = (Morsel){.arena.pool = cursor->pool};
+	morsel->columns = arena_new(&morsel->arena, MorselColumn, cursor->column_count);
+	if (!cursor->source->next(cursor->source, morsel))
+		return false;
+	cursor->source->load(cursor->source, morsel);
+	return true;
+}
+
+static bool
+cursor_advance(RowCursor *cursor)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cursor->context);
+	bool found = true;
+
+	for (cursor->row++; found && cursor->row >= cursor->morsel.row_count; cursor->row = 0)
+	{
+		found = cursor->morsel.has_more || cursor_next_group(cursor);
+		if (found)
+			cursor->source->unpack(cursor->source, &cursor->morsel);
+		else
+			cursor->morsel.row_count = 0;
+	}
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+static void
+cursor_read(const RowCursor *cursor, Datum *values, bool *nulls)
+{
+	memset(nulls, true, RelationGetNumberOfAttributes(cursor->relation));
+	for (int i = 0; i < cursor->column_count; i++)
+	{
+		const MorselColumn *column = &cursor->morsel.columns[i];
+		int row = column->form == COLUMN_CONSTANT ? 0 : (int) cursor->row;
+		int place = cursor->attributes[i] - 1;
+
+		nulls[place] = vector_is_null(&column->flat, row);
+		if (!nulls[place])
+			values[place] = value_to_datum(cursor->types[i],
+										   vector_value(&column->flat, cursor->types[i].kind, row));
+	}
+}
+
+static void
+estimate_size(PlannerInfo *planner, RelOptInfo *scan, Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	LakeFiles *files = files_of_table(relation);
+
+	scan->tuples = files_estimate_rows(files);
+	scan->pages = (BlockNumber) Min(files_total_size(files) / BLCKSZ + 1, MaxBlockNumber);
+	scan->rows =
+		clamp_row_est(scan->tuples *
+					  clauselist_selectivity(planner, scan->baserestrictinfo, 0, JOIN_INNER, NULL));
+	files_close(files);
+	table_close(relation, NoLock);
+}
+
+static void
+add_paths(PlannerInfo *planner, RelOptInfo *scan, Oid table)
+{
+	Cost startup = scan->baserestrictcost.startup;
+	Cost total = startup + seq_page_cost * scan->pages +
+				 (cpu_tuple_cost + scan->baserestrictcost.per_tuple) * scan->tuples;
+
+	add_path(scan, (Path *) create_foreignscan_path(planner, scan, NULL, scan->rows SINCE_18(0),
+													startup, total, NIL, scan->lateral_relids, NULL,
+													NIL SINCE_17(NIL)));
+}
+
+/* The target list may name every column, so the wanted ones are noted here. */
+static ForeignScan *
+make_plan(PlannerInfo *planner, RelOptInfo *scan, Oid table, ForeignPath *path, List *targets,
+		  List *clauses, Plan *outer)
+{
+	List *conditions = extract_actual_clauses(clauses, false);
+	Bitmapset *wanted = NULL;
+	List *members = NIL;
+
+	pull_varattnos((Node *) scan->reltarget->exprs, scan->relid, &wanted);
+	pull_varattnos((Node *) conditions, scan->relid, &wanted);
+	for (int member = -1; (member = bms_next_member(wanted, member)) >= 0;)
+		members = lappend_int(members, member);
+	return make_foreignscan(targets, conditions, scan->relid, NIL, members, NIL, NIL, outer);
+}
+
+static void
+begin_scan(ForeignScanState *state, int flags)
+{
+	Bitmapset *wanted = NULL;
+	ListCell *cell;
+
+	foreach (cell, castNode(ForeignScan, state->ss.ps.plan)->fdw_private)
+		wanted = bms_add_member(wanted, lfirst_int(cell));
+	state->fdw_state = cursor_create(state->ss.ss_currentRelation, wanted);
+}
+
+static TupleTableSlot *
+next_row(ForeignScanState *state)
+{
+	TupleTableSlot *slot = ExecClearTuple(state->ss.ss_ScanTupleSlot);
+
+	if (!cursor_advance(state->fdw_state))
+		return slot;
+	cursor_read(state->fdw_state, slot->tts_values, slot->tts_isnull);
+	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+rewind_scan(ForeignScanState *state)
+{
+	cursor_rewind(state->fdw_state);
+}
+
+static int
+sample_rows(Relation relation, int log_level, HeapTuple *rows, int wanted, double *total,
+			double *dead)
+{
+	TupleDesc descriptor = RelationGetDescr(relation);
+	RowCursor *cursor =
+		cursor_create(relation, bms_make_singleton(-FirstLowInvalidHeapAttributeNumber));
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "laser sample", ALLOCSET_DEFAULT_SIZES);
+	Datum *values = palloc(descriptor->natts * sizeof(Datum));
+	bool *nulls = palloc(descriptor->natts * sizeof(bool));
+
+	for (*total = *dead = 0; cursor_advance(cursor); ++*total)
+	{
+		double place =
+			*total < wanted ? *total : (*total + 1) * pg_prng_double(&pg_global_prng_state);
+
+		if (place >= wanted)
+			continue;
+		if (*total >= wanted)
+			heap_freetuple(rows[(int) place]);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		cursor_read(cursor, values, nulls);
+		MemoryContextSwitchTo(caller);
+		rows[(int) place] = heap_form_tuple(descriptor, values, nulls);
+		MemoryContextReset(scratch);
+	}
+	cursor_rewind(cursor);
+	return (int) Min(*total, wanted);
+}
+
+static bool
+start_analyze(Relation relation, AcquireSampleRowsFunc *sampler, BlockNumber *pages)
+{
+	LakeFiles *files = files_of_table(relation);
+
+	*sampler = sample_rows;
+	*pages = (BlockNumber) Min(files_total_size(files) / BLCKSZ + 1, MaxBlockNumber);
+	files_close(files);
+	return true;
+}
+
+Datum
+handle_lake_wrapper(PG_FUNCTION_ARGS)
+{
+	FdwRoutine *routine = makeNode(FdwRoutine);
+
+	routine->GetForeignRelSize = estimate_size;
+	routine->GetForeignPaths = add_paths;
+	routine->GetForeignPlan = make_plan;
+	routine->BeginForeignScan = begin_scan;
+	routine->IterateForeignScan = next_row;
+	routine->ReScanForeignScan = rewind_scan;
+	routine->EndForeignScan = rewind_scan;
+	routine->AnalyzeForeignTable = start_analyze;
+	PG_RETURN_POINTER(routine);
+}
