@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 
 import pytest
 
@@ -79,3 +80,15 @@ def new_cluster(cluster):
             return clusters.enter_context(Cluster(name, settings, cluster.installation))
 
         yield start
+
+
+@pytest.fixture
+def folder(cluster):
+    """A folder that both the test and the server can read and write."""
+    if not list(cluster.installation.libdir.glob("laser/*.lake.so")):
+        pytest.skip("laser was built without Arrow")
+    path = cluster.socket_folder / f"files-{next(serial)}"
+    path.mkdir()
+    path.chmod(0o777)
+    yield path
+    shutil.rmtree(path)

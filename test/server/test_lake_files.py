@@ -1,0 +1,194 @@
+"""Which files and row groups a foreign table reads, and what happens when they are bad."""
+
+import random
+import re
+
+import psycopg
+import pyarrow as pa
+import pyarrow.orc
+import pyarrow.parquet
+import pytest
+
+
+def write(path, group_rows=None, **columns):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".orc":
+        pyarrow.orc.write_table(pa.table(columns), path)
+    else:
+        pyarrow.parquet.write_table(pa.table(columns), path, row_group_size=group_rows)
+
+
+def attach(db, path, name="t"):
+    db.execute("SELECT laser.attach(%s, %s)", [name, str(path)])
+    db.execute("SET laser.mode = require")
+
+
+def counted(db, query, label):
+    return int(re.findall(rf"{label}: (\d+)", db.explain(query, "ANALYZE"))[0])
+
+
+def test_columns_match_by_name_across_files(db, folder):
+    write(folder / "1.parquet", a=pa.array([1], pa.int32()), b=["x"])
+    write(folder / "2.orc", c=[2.5], b=["y"], a=[2**40])
+    (folder / "_SUCCESS").touch()
+    attach(db, folder)
+    assert db.rows("SELECT * FROM t") == [(1, "x", None), (2**40, "y", 2.5)]
+    assert db.rows("SELECT a FROM t WHERE c IS NULL") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "pattern, expected",
+    [("*.parquet", [1]), ("*/*.parquet", [2]), ("**/*.parquet", [1, 2, 3]), ("s?b", [2, 3])],
+)
+def test_globs(db, folder, pattern, expected):
+    for number, name in enumerate(["a", "sub/b", "sub/deep/c", "sub/.draft"], 1):
+        write(folder / f"{name}.parquet", n=[number])
+    attach(db, folder / pattern)
+    assert [n for (n,) in db.rows("SELECT n FROM t ORDER BY n")] == expected
+
+
+def test_folders_give_columns_and_spare_files_from_being_opened(db, folder):
+    write(folder / "year=2023/city=S%C3%A3o Paulo/a.parquet", n=range(1000))
+    write(folder / "year=2024/city=__HIVE_DEFAULT_PARTITION__/a.parquet", n=[7])
+    attach(db, folder)
+    assert db.rows("SELECT * FROM t WHERE n = 7") == [(7, 2023, "São Paulo"), (7, 2024, None)]
+    assert counted(db, "SELECT sum(n) FROM t WHERE city LIKE 'S%'", "Row Groups Skipped") == 1
+    assert db.value("SELECT count(*) FROM t WHERE year > 2023 OR city = 'x'") == 1
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_queries_give_the_answers_of_a_heap_copy(db, folder, threads):
+    numbers = range(200_000)
+    kinds = [None if n % 7 == 0 else f"kind {n % 4}" for n in numbers]
+    write(folder / "a.parquet", 70_000, n=numbers, kind=kinds, x=[n % 100 / 4 for n in numbers])
+    db.execute("CREATE SCHEMA on_laser; CREATE SCHEMA on_heap")
+    attach(db, folder, "on_laser.t")
+    db.execute("SET laser.mode = off; CREATE TABLE on_heap.t AS TABLE on_laser.t")
+    for query in (
+        "SELECT * FROM t WHERE n % 9000 = 0",
+        "SELECT kind, count(*), sum(x) FROM t WHERE n BETWEEN 69990 AND 70010 GROUP BY 1 ORDER BY 1",
+        "SELECT count(*) FROM t",
+        "SELECT min(n), max(n) FROM t",
+        "SELECT n FROM t ORDER BY n DESC LIMIT 3",
+        "SELECT count(b.kind) FROM t a JOIN t b ON b.n = a.n * 3 WHERE a.x = 1 AND a.kind <> 'kind 1'",
+        "SELECT t FROM t LIMIT 2 OFFSET 100000",
+    ):
+        db.same(query, ordered=True, laser_threads=threads)
+    db.execute("ANALYZE on_laser.t; SET laser.mode = require")
+    assert db.value(
+        "SELECT null_frac::float8 FROM pg_stats WHERE schemaname = 'on_laser' AND attname = 'kind'"
+    ) == pytest.approx(1 / 7, abs=0.02)
+    assert counted(db, "SELECT sum(x) FROM t WHERE n < 100", "Row Groups Skipped") == 2
+
+
+def test_statistics_that_leave_out_nan_skip_no_row(db, folder):
+    write(folder / "a.parquet", x=[1.0, float("nan")], u=pa.array([1, 2**32 - 1], pa.uint32()))
+    attach(db, folder)
+    assert db.value("SELECT count(*) FROM t WHERE x > 5 AND u > 5") == 1
+
+
+def assert_refused(db, statement, *words):
+    with pytest.raises(psycopg.Error) as refusal:
+        db.execute(statement)
+    assert refusal.value.sqlstate is not None
+    assert all(str(word) in str(refusal.value) for word in words), refusal.value
+
+
+@pytest.mark.parametrize(
+    "spoil, cause",
+    [
+        (lambda data: b"", "empty"),
+        (lambda data: data[: len(data) // 2], "magic bytes"),
+        (lambda data: b"a,b\n1,2\n", "neither Parquet nor ORC"),
+        (lambda data: b"PARE" + data[4:-4] + b"PARE", "encrypted"),
+    ],
+)
+def test_unreadable_file_is_named_with_the_cause(db, folder, spoil, cause):
+    path = folder / "a.parquet"
+    write(path, n=range(1000))
+    attach(db, folder)
+    path.write_bytes(spoil(path.read_bytes()))
+    assert_refused(db, "SELECT sum(n) FROM t", path, cause)
+    path.unlink()
+    assert_refused(db, "SELECT sum(n) FROM t", folder, "no file matches")
+
+
+@pytest.mark.parametrize("extension", ["parquet", "orc"])
+def test_random_damage_gives_rows_or_an_error(db, folder, extension):
+    path = folder / f"a.{extension}"
+    write(path, n=range(300), s=[f"s{n % 9}" for n in range(300)], l=[[n] for n in range(300)])
+    attach(db, path)
+    original = path.read_bytes()
+    chance = random.Random(1)
+    outcomes = set()
+    for _ in range(150):
+        damaged = bytearray(original)
+        damaged[chance.randrange(len(damaged))] ^= 1 << chance.randrange(8)
+        path.write_bytes(damaged)
+        outcomes.add(db.sqlstate("SELECT * FROM t WHERE n >= 0"))
+    assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize("bad", [b"caf\xe9", b"a\0b"])
+def test_invalid_text_names_the_file_and_column(db, folder, bad):
+    write(folder / "a.parquet", s=pa.array([b"fine", bad]).view(pa.string()))
+    attach(db, folder)
+    assert_refused(db, "SELECT * FROM t", "a.parquet", 'column "s"', "invalid byte sequence")
+
+
+def test_file_that_changes_under_a_cursor_is_refused(db, folder):
+    write(folder / "a.parquet", 1000, n=range(300_000))
+    attach(db, folder)
+    db.execute("BEGIN; DECLARE c NO SCROLL CURSOR FOR TABLE t; FETCH 1 FROM c")
+    write(folder / "a.parquet", 1000, n=range(1, 300_001))
+    assert_refused(db, "MOVE ALL IN c", "a.parquet", "changed during the query")
+
+
+def test_page_past_the_memory_limit_is_refused(db, folder):
+    write(folder / "a.parquet", s=["x" * (40 << 20)])
+    attach(db, folder)
+    db.execute("SET laser.memory_limit = '16MB'")
+    assert_refused(db, "SELECT length(s) FROM t", "a.parquet", "laser.memory_limit")
+
+
+def test_failed_export_leaves_the_old_file_and_nothing_else(db, folder):
+    export = f"SELECT laser.export($${{}}$$, '{folder}/out.parquet')"
+    db.execute(export.format("SELECT 1 AS n"))
+    for query, cause in (
+        ("SELECT 1 / (200000 - n) FROM generate_series(1, 200000) n", "division by zero"),
+        ("SELECT date 'infinity' AS day", "infinite"),
+        ("SELECT 1 AS n; SELECT 2", "only one query"),
+        ("SELECT 1 AS n, 2 AS n", "more than once"),
+    ):
+        assert_refused(db, export.format(query), cause)
+    assert [path.name for path in folder.iterdir()] == ["out.parquet"]
+    assert pyarrow.parquet.read_table(folder / "out.parquet").to_pylist() == [{"n": 1}]
+
+
+def test_names_stay_text(db, folder):
+    name = 'x"); DROP TABLE y; --'
+    write(folder / "it's/a.parquet", **{name: [1]})
+    attach(db, folder / "it's", '"odd name"')
+    assert db.execute('TABLE "odd name"').description[0].name == name
+
+
+def test_paths_and_endpoints_need_privileges(db, folder, database):
+    write(folder / "a.parquet", n=[1])
+    db.execute(f"""CREATE ROLE {database}_user; GRANT CREATE ON SCHEMA public TO {database}_user;
+        GRANT USAGE ON FOREIGN DATA WRAPPER laser TO {database}_user; SET ROLE {database}_user;
+        CREATE SERVER own FOREIGN DATA WRAPPER laser""")
+    for statement in (
+        f"SELECT laser.attach('t', '{folder}', 'own')",
+        f"CREATE FOREIGN TABLE t (n int) SERVER own OPTIONS (path '{folder}')",
+        f"SELECT laser.export('SELECT 1', '{folder}/b.parquet', 'own')",
+        "ALTER SERVER own OPTIONS (endpoint 'http://127.0.0.1:1')",
+        "ALTER SERVER own OPTIONS (instance_credentials 'true')",
+    ):
+        assert db.sqlstate(statement) == "42501", statement
+    assert db.sqlstate("ALTER SERVER own OPTIONS (region 'a.b/')") == "22023"
+    db.execute(
+        f"RESET ROLE; GRANT pg_read_server_files TO {database}_user; SET ROLE {database}_user"
+    )
+    attach(db, folder)
+    assert db.rows("TABLE t") == [(1,)]
+    assert db.sqlstate(f"SELECT laser.export('SELECT 1', '{folder}/b.parquet')") == "42501"
