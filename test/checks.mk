@@ -86,8 +86,10 @@ regress:
 	@test/cluster --name regress run $(SUBMAKE) installcheck || \
 		{ cat $(BUILD)/regress/regression.diffs; false; }
 
+# Each process has its own cluster, and takes whole files so that their data is loaded once.
+IN_PARALLEL = -n auto --maxprocesses 4 --dist loadfile
 server-tests: tools
-	$(PYTHON) -m pytest $(or $(TESTS),test/server)
+	$(PYTHON) -m pytest $(or $(TESTS),test/server $(IN_PARALLEL))
 
 # Every unit test runs under ASan and UBSan, and those named *_threads.c under TSan as well.
 UNIT_SOURCES := $(filter-out $(if $(LLVM),,%/test_jit.c), \

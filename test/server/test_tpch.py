@@ -1,6 +1,7 @@
 """All of TPC-H runs in the engine and prints what indexed heap tables print."""
 
 import os
+import re
 
 import pytest
 
@@ -57,3 +58,18 @@ def test_answer_is_the_stock_one_with_other_parameters(tables, number):
 @pytest.mark.parametrize("number", QUERIES)
 def test_answer_is_the_stock_one_when_heap_tables_feed_the_engine(tables, number):
     tables.check(tables.suite.queries[number], search_path="on_heap")
+
+
+@pytest.mark.parametrize("number", [1, 6])
+def test_scans_into_aggregates_pass_through_generated_code(tables, number):
+    session, query = tables.laser.session, tables.suite.queries[number]
+    with session.settings(laser_jit="always"):
+        plan = session.explain(query, "ANALYZE")
+    qualifying = session.value(f"SELECT count(*) FROM {query.split('FROM')[1].split('GROUP')[0]}")
+    assert int(re.search(r"Rows Through JIT Code: (\d+)", plan)[1]) >= qualifying > 0
+
+
+def test_the_fusion_scan_decodes_only_the_surviving_rows(tables):
+    session, query = tables.laser.session, tables.suite.queries[6]
+    surviving = session.value(f"SELECT count(*) FROM {query.split('FROM')[1]}")
+    assert f"l_extendedprice={surviving} of " in session.explain(query, "ANALYZE")
