@@ -5,7 +5,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: tools test test-answers test-arm64 test-crashes test-upstream test-versions demo bench
-.PHONY: docs fuzz lint format unit regress server-tests tidy compile_commands.json
+.PHONY: docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -59,6 +59,11 @@ test-versions: tools
 fuzz: tools
 	@$(SUBMAKE) $(JOBS) all
 	@$(PYTHON) -m fuzz.run $(OPTIONS)
+
+test-sqlsmith: tools
+	@src/install/dependencies.sh sqlsmith
+	@$(SUBMAKE) $(JOBS) all
+	@$(PYTHON) -m fuzz.sqlsmith $(OPTIONS)
 
 docs: tools
 	@$(SUBMAKE) $(JOBS) all

@@ -22,6 +22,9 @@ const char *engine_lake_path;
 static void
 raise_failure(const Failure *failure)
 {
+	if (failure->cause != NULL)
+		ReThrowError(failure->cause);
+
 	const char *code = failure->sqlstate;
 
 	ereport(ERROR, errcode(MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])),

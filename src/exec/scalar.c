@@ -11,8 +11,9 @@ void
 scalar_set_ambiguous(Scalar *scalar)
 {
 	scalar->failed = true;
-	scalar->failure = (Failure){SQLSTATE_CARDINALITY,
-								"more than one row returned by a subquery used as an expression"};
+	scalar->failure =
+		(Failure){.sqlstate = SQLSTATE_CARDINALITY,
+				  .message = "more than one row returned by a subquery used as an expression"};
 }
 
 static void

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: dependencies.sh [build] [test] [lint] [peers] [deb] [arm64]
+# Usage: dependencies.sh [build] [test] [lint] [peers] [deb] [arm64] [sqlsmith]
 #
 # Installs whatever is missing for each purpose: Debian's packages, as root or through sudo, and
 # for the tests Python's packages in .venv.
@@ -65,6 +65,10 @@ for_test() {
 
 for_lint() {
 	install_packages clang-format clang-tidy shellcheck
+}
+
+for_sqlsmith() {
+	install_packages sqlsmith
 }
 
 for_peers() {

@@ -53,28 +53,28 @@ write_result(KernelCall *call, int row, ValueType type, Datum datum, bool is_nul
 	memcpy((char *) call->result + value_width(type.kind) * row, &value, value_width(type.kind));
 }
 
-/*
- * Makes the error at hand a Failure, which the engine can hold back until a row is needed, if it
- * is about data and nothing of it would be lost.
- */
+/* If the error at hand is about data, makes it a Failure, which can wait until a row is needed. */
 static bool
 catch_as_failure(Failure *failure)
 {
-	const ErrorData *error = CopyErrorData();
-	Failure caught;
+	ErrorData *error = CopyErrorData();
+	Failure caught = {.cause = error};
 
 	strlcpy(caught.sqlstate, unpack_sql_state(error->sqlerrcode), sizeof(caught.sqlstate));
-	if (!failure_is_about_data(&caught) || error->detail != NULL || error->hint != NULL ||
-		strlcpy(caught.message, error->message, sizeof(caught.message)) >= sizeof(caught.message))
+	strlcpy(caught.message, error->message, sizeof(caught.message));
+	if (!failure_is_about_data(&caught))
 		return false;
-	*failure = caught;
 	FlushErrorState();
+	*failure = caught;
 	return true;
 }
 
-/* With no subtransaction, so only for PostgreSQL's own functions, which hold no lock or pin. */
+/*
+ * With no subtransaction, so only for PostgreSQL's own functions, which hold no lock or pin. The
+ * error is kept in `lasting`.
+ */
 static void
-run_catching(Kernel kernel, KernelCall *call)
+run_catching(Kernel kernel, KernelCall *call, MemoryContext lasting)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
@@ -84,9 +84,10 @@ run_catching(Kernel kernel, KernelCall *call)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(caller);
+		MemoryContextSwitchTo(lasting);
 		if (!catch_as_failure(call->failure))
 			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
 	}
 	PG_END_TRY();
 }
@@ -120,7 +121,9 @@ evaluate_rows(KernelCall *call)
 static void
 evaluate_built_ins(KernelCall *call)
 {
-	run_catching(evaluate_rows, call);
+	const HostedExpression *hosted = call->data;
+
+	run_catching(evaluate_rows, call, hosted->context->ecxt_per_query_memory);
 }
 
 /* Takes what laser computes out of a tree, and notes what the rest may do. */
@@ -430,7 +433,8 @@ compute_deferred_rows(KernelCall *call)
 	MemoryContext scratch = AllocSetContextCreate(caller, "laser fallback", ALLOCSET_SMALL_SIZES);
 
 	MemoryContextSwitchTo(scratch);
-	run_catching(call_for_deferred_rows, call);
+	run_catching(call_for_deferred_rows, call,
+				 GetMemoryChunkContext(unconstify(void *, call->data)));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
 }

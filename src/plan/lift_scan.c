@@ -17,6 +17,9 @@
 #include "plan/lifter.h"
 #include "storage/group_scan.h"
 
+/* Up to this many VALUES rows that can fail become programs, whose errors can be held back. */
+#define MOST_COMPILED_ROWS 100
+
 /* What laser's scans cost, in the stock planner's units. */
 #define COLUMNAR_ROW_COST 0.002
 #define HEAP_ROW_COST 0.004
@@ -283,7 +286,8 @@ lift_values_scan(Lifter *lifter, ValuesScan *scan)
 	Lifted rows = number_rows(lifter, values);
 
 	/* Rows that read other rows or subqueries are a projection, of one row into several. */
-	if (reads_plan_values((Node *) values->expressions, NULL))
+	if (reads_plan_values((Node *) values->expressions, NULL) ||
+		(list_length(values->expressions) <= MOST_COMPILED_ROWS && rel_can_fail(values)))
 	{
 		Lifted single = {.rel = one_row()};
 

@@ -19,7 +19,7 @@ void (*failure_unhandled)(const Failure *failure);
 void
 fail(const char *sqlstate, const char *format, ...)
 {
-	Failure failure;
+	Failure failure = {.cause = NULL};
 	va_list arguments;
 
 	snprintf(failure.sqlstate, sizeof(failure.sqlstate), "%s", sqlstate);

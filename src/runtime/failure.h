@@ -23,6 +23,7 @@ typedef struct Failure
 {
 	char sqlstate[6];
 	char message[250];
+	void *cause; /* PostgreSQL's ErrorData, if it raised the error; else NULL */
 } Failure;
 
 typedef void (*Action)(void *argument);

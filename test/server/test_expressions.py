@@ -2,6 +2,7 @@
 
 import contextlib
 
+import psycopg
 import pytest
 
 from harness.session import Session
@@ -185,3 +186,10 @@ def test_a_bound_on_dates_holds_between_the_infinities(db, bound):
     )
     for test in ("<=", ">"):
         db.same(f"SELECT d FROM days WHERE d {test} {bound}")
+
+
+def test_an_error_that_was_held_back_keeps_its_detail(db):
+    for expression in ("word::jsonb", "(i * 1.0)::numeric(2,0)"):
+        with db.on("laser", "require"), pytest.raises(psycopg.DataError) as caught:
+            db.execute(f"SELECT (SELECT count({expression}) FROM t)")
+        assert caught.value.diag.message_detail

@@ -109,7 +109,8 @@ def signatures(module_db):
     rows = module_db.rows(
         """SELECT proname::text, proargtypes::oid[]::regtype[]::text[], provolatile = 's'
            FROM unnest(laser.native_functions()) f JOIN pg_proc ON oid = f
-           WHERE pronargs < 4 AND NOT (pronargs > 1 AND proname IN ('numeric', 'bpchar', 'varchar'))"""
+           WHERE pronargs < 4
+             AND NOT (pronargs > 1 AND proname IN ('numeric', 'bpchar', 'varchar'))"""
     )
     return [
         (name, [each.replace("anyenum", "mood") for each in types], is_zoned)
