@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
@@ -26,6 +27,7 @@ struct Execution
 	Builder builder;
 	Operator **scalars; /* the operator of each ScalarQuery that has to be run */
 	Operator *root;
+	List *expression_contexts; /* the operators', which a rescan would otherwise pile up */
 
 	Lane lane;
 	Cursor *cursor;
@@ -107,7 +109,14 @@ execution_start(LaserQuery *query, bool may_stop)
 		query->is_optimized = true;
 		MemoryContextSwitchTo(context);
 	}
+
+	EState *estate = query->node->state;
+	int earlier = list_length(estate->es_exprcontexts);
+
+	/* The executor lists its newest first. */
 	build_operators(execution, may_stop);
+	execution->expression_contexts = list_truncate(list_copy(estate->es_exprcontexts),
+												   list_length(estate->es_exprcontexts) - earlier);
 	execution->watched.scans = rels_where(query->plan->root, is_table_scan);
 	execution->watched.pool = execution->run.pool;
 	MemoryContextSwitchTo(caller);
@@ -201,6 +210,8 @@ execution_end(Execution *execution)
 
 	foreach (cell, execution->builder.sources)
 		((MorselSource *) lfirst(cell))->end(lfirst(cell));
+	foreach (cell, execution->expression_contexts)
+		FreeExprContext(lfirst(cell), true);
 	spill_files_close(&execution->run);
 	progress_end();
 	MemoryContextDelete(execution->context);

@@ -49,7 +49,7 @@ typedef struct Expansion
 	Operator op;
 	SetFunctions *functions;
 	const int *columns;
-	ValueType *types; 
+	ValueType *types;
 	int batch_rows;
 } Expansion;
 
@@ -124,30 +124,30 @@ prepare_function(SetFunctions *self, PlanState *parent, Node *call, const RangeT
 	if (in_from == NULL || needs_no_table(call))
 		return (SetFunction){.call = ExecInitFunctionResultSet(expression, self->context, parent),
 							 .width = 1};
-	return (SetFunction){.call = ExecInitTableFunctionResult(expression, self->context, parent),
-						 .width = in_from->funccolcount,
-						 .row = ExecInitExtraTupleSlot(
-							 parent->state, table_function_columns(in_from), &TTSOpsMinimalTuple)};
+	return (SetFunction){
+		.call = ExecInitTableFunctionResult(expression, self->context, parent),
+		.width = in_from->funccolcount,
+		.row = MakeSingleTupleTableSlot(table_function_columns(in_from), &TTSOpsMinimalTuple)};
 }
 
 SetFunctions *
 set_functions_prepare(PlanState *parent, List *calls, List *in_from, List *inputs)
 {
-	MemoryContext lasting = parent->state->es_query_cxt;
-	MemoryContext caller = MemoryContextSwitchTo(lasting);
+	MemoryContext lasting = CurrentMemoryContext;
 	SetFunctions *self = palloc0(sizeof(SetFunctions));
 	int width = 1;
 	ListCell *cell;
 
 	self->context = CreateExprContext(parent->state);
+	self->context->ecxt_per_query_memory = lasting;
 	self->set_memory = AllocSetContextCreate(lasting, "laser set", ALLOCSET_DEFAULT_SIZES);
 	self->argument_memory = AllocSetContextCreate(lasting, "laser call", ALLOCSET_DEFAULT_SIZES);
 	self->count = list_length(calls);
 	self->functions = palloc(self->count * sizeof(SetFunction));
 	for (int i = 0; i < self->count; i++)
 	{
-		self->functions[i] =
-			prepare_function(self, parent, list_nth(calls, i), in_from ? list_nth(in_from, i) : NULL);
+		self->functions[i] = prepare_function(self, parent, list_nth(calls, i),
+											  in_from ? list_nth(in_from, i) : NULL);
 		width += self->functions[i].width;
 	}
 	self->fields = palloc(width * sizeof(NullableDatum));
@@ -160,8 +160,7 @@ set_functions_prepare(PlanState *parent, List *calls, List *in_from, List *input
 		self->argument_types[foreach_current_index(cell)] = value_type_of(var->vartype);
 	}
 	self->context->ecxt_outertuple =
-		ExecInitExtraTupleSlot(parent->state, ExecTypeFromExprList(self->arguments), &TTSOpsVirtual);
-	MemoryContextSwitchTo(caller);
+		MakeSingleTupleTableSlot(ExecTypeFromExprList(self->arguments), &TTSOpsVirtual);
 	return self;
 }
 
@@ -214,8 +213,8 @@ advance_function(SetFunctions *self, SetFunction *function, NullableDatum *field
 	ExprDoneCond progress = ExprEndResult;
 
 	if (function->row == NULL && !function->has_ended)
-		fields->value = ExecMakeFunctionResultSet(function->call, self->context,
-												  self->argument_memory, &fields->isnull, &progress);
+		fields->value = ExecMakeFunctionResultSet(
+			function->call, self->context, self->argument_memory, &fields->isnull, &progress);
 	else if (!function->has_ended)
 	{
 		/* A row that is read from a file belongs to the slot, until the next. */
@@ -354,8 +353,7 @@ expansion_create(OperatorBase base, Operator *input, SetFunctions *functions, co
 {
 	Expansion *expansion = operator_create(base, &expansion_methods, sizeof(Expansion));
 
-	/* An earlier operator may have stopped in the middle of a set. */
-	ReScanExprContext(functions->context);
+	/* The query may stop in the middle of a set. */
 	RegisterExprContextCallback(functions->context, end_tables, PointerGetDatum(functions));
 
 	expansion->op.input = funnel_create(input);

@@ -129,17 +129,15 @@ build_expansion(Builder *builder, Rel *rel, Demand demand)
 	List *needed = column_list(rel->needed);
 	ValueType *types = palloc(list_length(needed) * sizeof(ValueType));
 
-	if (rel->set_functions == NULL)
-		rel->set_functions = set_functions_prepare(
-			builder->compiler.parent, rel->expressions,
-			rel->stock != NULL ? ((FunctionScan *) rel->stock)->functions : NIL, inputs);
+	SetFunctions *functions = set_functions_prepare(
+		builder->compiler.parent, rel->expressions,
+		rel->stock != NULL ? ((FunctionScan *) rel->stock)->functions : NIL, inputs);
 	for (int i = 0; i < list_length(needed); i++)
 		types[i] = value_type_of(plan_column(builder->plan, list_nth_int(needed, i))->var->vartype);
 	return expansion_create(base_of(builder, rel),
 							build_rel(builder, rel_input(rel), (Demand){demand.may_stop, NO_LIMIT}),
-							rel->set_functions,
-							positions_of(needed, list_concat_copy(inputs, rel->columns)), types,
-							rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
+							functions, positions_of(needed, list_concat_copy(inputs, rel->columns)),
+							types, rel_is_volatile(rel) || (demand.may_stop && rel_can_fail(rel)));
 }
 
 SortOrder

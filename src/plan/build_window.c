@@ -4,7 +4,6 @@
 #include "catalog/objectaccess.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
@@ -18,6 +17,7 @@
 #include "plan/compile_aggregation.h"
 #include "plan/build_window.h"
 #include "plan/prune.h"
+#include "plan/synthesize.h"
 
 typedef struct WindowBuilder
 {
@@ -69,29 +69,6 @@ kind_of(const WindowFunc *function)
 	return WINDOW_AGGREGATE;
 }
 
-static Aggref *
-as_aggregate(const WindowFunc *function)
-{
-	Aggref *call = makeNode(Aggref);
-	ListCell *cell;
-
-	call->aggfnoid = function->winfnoid;
-	call->aggtype = function->wintype;
-	call->aggcollid = function->wincollid;
-	call->inputcollid = function->inputcollid;
-	call->aggfilter = function->aggfilter;
-	call->aggstar = function->winstar;
-	call->aggkind = AGGKIND_NORMAL;
-	foreach (cell, function->args)
-	{
-		call->aggargtypes = lappend_oid(call->aggargtypes, exprType(lfirst(cell)));
-		call->args =
-			lappend(call->args,
-					makeTargetEntry(lfirst(cell), foreach_current_index(cell) + 1, NULL, false));
-	}
-	return call;
-}
-
 static const char *
 aggregate_objection(const WindowFunc *function, int options)
 {
@@ -105,8 +82,8 @@ aggregate_objection(const WindowFunc *function, int options)
 		return "a user's moving aggregate";
 	if (contain_volatile_functions((Node *) function))
 		return "a volatile window aggregate";
-	return aggregate_is_supported(as_aggregate(function)) ? NULL
-														  : "an aggregate without privileges";
+	return aggregate_is_supported(call_of_window(function)) ? NULL
+															: "an aggregate without privileges";
 }
 
 static const char *
@@ -291,7 +268,7 @@ compile_aggregates(WindowBuilder *self, List *functions, WindowFunction *results
 		for (int i = 0; i < list_length(functions); i++)
 		{
 			Aggref *call =
-				results[i].kind == WINDOW_AGGREGATE ? as_aggregate(list_nth(functions, i)) : NULL;
+				results[i].kind == WINDOW_AGGREGATE ? call_of_window(list_nth(functions, i)) : NULL;
 
 			if (call == NULL || aggregate_depends_on_order(call) != serial)
 				continue;

@@ -31,7 +31,7 @@ const Aggregation *compile_aggregation(Compiler *compiler, List *inputs, Expr *f
 
 /*
  * Frees what PostgreSQL's own transition functions keep for the groups so far, whose states are
- * void afterwards. For the backend's thread, before the aggregation starts over.
+ * void afterwards. For the backend's thread.
  */
 void aggregation_forget_groups(const Aggregation *aggregation);
 

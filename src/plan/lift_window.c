@@ -1,12 +1,17 @@
 /* Window functions. */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/build_window.h"
+#include "plan/compile_aggregation.h"
 #include "plan/lifter.h"
+
+/* Fewer rows are sorted as quickly as they are grouped and joined. */
+#define FEWEST_ROWS_TO_JOIN 50000
 
 /* The scope of a WindowAgg's conditions and targets. */
 typedef struct WindowScope
@@ -96,6 +101,72 @@ window_keys(const Lifted *input, const WindowAgg *node)
 	return keys;
 }
 
+/* Whether values that are equal by the key cannot be told apart, as its btree family says. */
+static bool
+has_equal_images(const Key *key)
+{
+	List *families = get_mergejoin_opfamilies(key->operator_id);
+	Oid type;
+
+	op_input_types(key->operator_id, &type, &type);
+
+	Oid test = families != NIL
+				   ? get_opfamily_proc(linitial_oid(families), type, type, BTEQUALIMAGE_PROC)
+				   : InvalidOid;
+
+	/* That of character(n) overlooks trailing blanks. */
+	return OidIsValid(test) && type != BPCHAROID &&
+		   DatumGetBool(OidFunctionCall1Coll(test, key->collation, ObjectIdGetDatum(type)));
+}
+
+/* Whether every function is an aggregate of its whole partition, and nobody needs the sort. */
+static bool
+can_join_instead(const Lifter *lifter, const WindowAgg *node, const Rel *window,
+				 const Lifted *input)
+{
+	int narrowing = FRAMEOPTION_ROWS | FRAMEOPTION_GROUPS | FRAMEOPTION_EXCLUSION;
+	ListCell *cell;
+
+	if (lifter->keeps_order || input->is_in_order || node->plan.plan_rows < FEWEST_ROWS_TO_JOIN ||
+		node->partNumCols == 0 || node->ordNumCols > 0 || node->frameOptions & narrowing ||
+		plan_reads_varying_parameter(lifter, &node->plan) ||
+		contain_volatile_functions((Node *) list_make2(node->plan.targetlist, node->plan.qual)))
+		return false;
+	foreach (cell, window->expressions)
+		if (!lfirst_node(WindowFunc, cell)->winagg ||
+			aggregate_depends_on_order(call_of_window(lfirst(cell))))
+			return false;
+	foreach (cell, window->keys)
+		if (!has_equal_images(lfirst(cell)))
+			return false;
+	return true;
+}
+
+/* Replaces the window by a join of its input with the input's groups. */
+static void
+join_with_groups(LogicalPlan *plan, Rel *window, Rel *input)
+{
+	SharedRel *shared = palloc0(sizeof(SharedRel));
+	Bitmapset *originals = rel_outputs(shared->body = input);
+	Rel *copies = rel_read_shared(plan, shared, column_list(originals));
+	Rel *groups = rel_make(REL_AGGREGATE, copies);
+	List *matches = NIL;
+	ListCell *cell;
+
+	groups->columns = window->columns;
+	foreach (cell, (List *) replace_columns(plan, window->expressions, originals, copies->columns))
+		groups->expressions = lappend(groups->expressions, call_of_window(lfirst(cell)));
+	foreach (cell, window->keys)
+	{
+		Expr *value = plan_var(plan, ((Key *) lfirst(cell))->column);
+		Expr *copy = replace_columns(plan, value, originals, copies->columns);
+
+		groups->keys = lappend(groups->keys, key_on(column_in(copy), lfirst(cell)));
+		matches = lappend(matches, list_make2(value, copy));
+	}
+	*window = *rel_join(INNER_JOIN, rel_read_shared_as_is(shared), groups, matches);
+}
+
 Lifted
 lift_window(Lifter *lifter, WindowAgg *node)
 {
@@ -115,14 +186,22 @@ lift_window(Lifter *lifter, WindowAgg *node)
 		finish_node(&self.scope, (Lifted){window, NIL, self.input.order, true}, &node->plan);
 	const char *objection = window_objection(node, window->expressions);
 
-	enforce_order(&self.input);
-	linitial(window->inputs) = self.input.rel;
 	require_groupable(lifter, window->keys);
 	lifter->has_volatile |= rel_is_volatile(window);
 	if (has_subquery(node->startOffset, NULL) || has_subquery(node->endOffset, NULL))
 		objection = "its frame depends on a query";
 	if (objection != NULL)
 		refuse(lifter, "unsupported window function", objection);
+	if (can_join_instead(lifter, node, window, &self.input))
+	{
+		join_with_groups(lifter->plan, window, self.input.rel);
+		rows.is_in_order = false;
+	}
+	else
+	{
+		enforce_order(&self.input);
+		linitial(window->inputs) = self.input.rel;
+	}
 
 	/* A lower window's run condition drops no row, and is among the top one's conditions. */
 	if (node->topWindow)

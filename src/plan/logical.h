@@ -99,7 +99,6 @@ struct Rel
 	List *runtime_filters;
 	List *backend_calls;
 	struct PlanState *stock_state;
-	struct SetFunctions *set_functions;
 	OperatorStats stats;
 	ScanStats scan_stats;
 };

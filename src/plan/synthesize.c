@@ -54,6 +54,25 @@ call_aggregate(Oid aggregate, Expr *argument)
 	return call;
 }
 
+Aggref *
+call_of_window(const WindowFunc *function)
+{
+	Aggref *call = make_call(function->winfnoid, function->wintype, function->aggfilter);
+	ListCell *cell;
+
+	call->aggcollid = function->wincollid;
+	call->inputcollid = function->inputcollid;
+	call->aggstar = function->winstar;
+	foreach (cell, function->args)
+	{
+		AttrNumber position = (AttrNumber) (foreach_current_index(cell) + 1);
+
+		call->aggargtypes = lappend_oid(call->aggargtypes, exprType(lfirst(cell)));
+		call->args = lappend(call->args, makeTargetEntry(lfirst(cell), position, NULL, false));
+	}
+	return call;
+}
+
 WindowFunc *
 call_row_number(void)
 {

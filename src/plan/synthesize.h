@@ -11,6 +11,9 @@ Aggref *call_any_value(Expr *argument, Expr *filter);
 /* A call of a built-in aggregate whose result type is fixed. */
 Aggref *call_aggregate(Oid aggregate, Expr *argument);
 
+/* The same call as an aggregate that has a window. */
+Aggref *call_of_window(const WindowFunc *function);
+
 WindowFunc *call_row_number(void);
 
 Expr *make_bigint_comparison(const char *name, Expr *left, int64 right);

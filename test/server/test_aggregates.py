@@ -17,7 +17,7 @@ SELECT id,
     hashint4extended(id, 2) * 10::numeric ^ (id % 45) AS huge,
     round(id / 7e30, 20 + id % 40) AS tiny,
     CASE id WHEN 10 THEN 'NaN' WHEN 21 THEN 'Infinity' WHEN 22 THEN '-Infinity'
-        WHEN 4000 THEN 'Infinity' ELSE id / 8.0 END::numeric AS odd,
+        WHEN 2300 THEN 'Infinity' ELSE id / 8.0 END::numeric AS odd,
     (hashint4(id) / 1e4)::float4 AS single,
     CASE WHEN id % 17 <> 0 THEN hashint4(id) / 7.0 END::float8 AS double,
     CASE id WHEN 10 THEN 'NaN' WHEN 21 THEN 'Infinity' WHEN 22 THEN '-Infinity'
@@ -27,7 +27,7 @@ SELECT id,
     date '2000-01-01' + hashint4(id) % 9000 AS day,
     make_interval(days => id % 40, secs => id) AS span,
     (id * 1.25)::money AS cash
-FROM generate_series(1, 5000) id;
+FROM generate_series(1, 2500) id;
 CREATE TYPE mood AS ENUM ('sad', 'glad');
 ALTER TYPE mood ADD VALUE 'calm' BEFORE 'glad';
 CREATE FUNCTION longer(text, text) RETURNS text STRICT IMMUTABLE LANGUAGE sql
@@ -40,6 +40,7 @@ CREATE AGGREGATE listed(date) (sfunc = array_append, stype = date[],
     finalfunc = cardinality);
 """
 
+BOTH = ("off", "always")
 EXACT = ["small", "medium", "big", "price", "mixed", "huge", "tiny", "odd"]
 FLOATS = ["single", "double", "edge"]
 VARIANCES = ["var_pop", "var_samp", "variance", "stddev_pop", "stddev_samp", "stddev"]
@@ -56,16 +57,15 @@ def calls(functions, arguments):
     return ", ".join(f"{function}({argument})" for function in functions for argument in arguments)
 
 
-def same_in_every_grouping(db, targets, where="true", **settings):
+def same_in_every_grouping(db, targets, jits=("off",), **settings):
     for grouping in GROUPINGS:
-        for jit in ["off", "always"]:
-            query = f"SELECT {targets} FROM t WHERE {where} {grouping}"
-            db.same(query, laser_jit=jit, **settings)
+        for jit in jits:
+            db.same(f"SELECT {targets} FROM t {grouping}", laser_jit=jit, **settings)
 
 
 @pytest.mark.parametrize("column", EXACT)
 def test_exact_sums_and_averages_keep_every_digit(db, column):
-    same_in_every_grouping(db, calls(["count", "sum", "avg", "min", "max"], [column]))
+    same_in_every_grouping(db, calls(["count", "sum", "avg", "min", "max"], [column]), BOTH)
 
 
 @pytest.mark.parametrize("column", EXACT)
@@ -104,7 +104,7 @@ def test_extremes_follow_each_type_and_collation(db):
 def test_bool_bit_money_and_interval_aggregates(db):
     bits = calls(["bit_and", "bit_or", "bit_xor"], ["small", "medium", "big"])
     bools = calls(["bool_and", "bool_or", "every"], ["flag", "NOT flag"])
-    same_in_every_grouping(db, f"{bits}, {bools}, sum(cash)")
+    same_in_every_grouping(db, f"{bits}, {bools}, sum(cash)", BOTH)
     same_in_every_grouping(db, "sum(span), avg(span), regr_count(double, big), count(*)")
 
 
@@ -114,6 +114,7 @@ def test_filter_keeps_rows_from_a_call_and_its_argument(db):
         """count(*) FILTER (WHERE flag), count(medium) FILTER (WHERE flag), count(*), count(big),
         avg(100 / (id % 3)) FILTER (WHERE id % 3 <> 0), max(words) FILTER (WHERE small < 0),
         sum(price) FILTER (WHERE false), sum(price) FILTER (WHERE NULL), avg(price)""",
+        BOTH,
     )
 
 

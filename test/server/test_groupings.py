@@ -62,7 +62,7 @@ def test_set_operations_count_duplicates_and_nulls(db, operation, hashes):
         "count(DISTINCT b), total(small), string_agg(b, '' ORDER BY id), sum(id ORDER BY big)",
         "count(DISTINCT b), percentile_disc(ARRAY[0.5]) WITHIN GROUP (ORDER BY big)",
         "count(DISTINCT b), mode() WITHIN GROUP (ORDER BY small)",
-        "array_agg(id ORDER BY 9000 / small, id) FILTER (WHERE small > 0), array_agg(b ORDER BY id)",
+        "array_agg(id ORDER BY 90 / small, id) FILTER (WHERE small > 0), array_agg(b ORDER BY id)",
     ],
 )
 @pytest.mark.parametrize("rest", ["", "WHERE id < 0", "GROUP BY a, c HAVING min(id) > 2"])

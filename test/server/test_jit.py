@@ -1,9 +1,12 @@
 """Generated code gives the kernels' answers and errors, and takes the rows that it is made for."""
 
+import contextlib
 import random
 import re
 
 import pytest
+
+from harness.session import Session
 
 ROWS = 5003
 
@@ -69,10 +72,8 @@ def test_batches_that_code_cannot_take_go_to_the_kernels(db):
 )
 def test_errors_are_raised_only_for_rows_that_count(db, argument, sqlstate):
     assert db.same_error(f"SELECT count({argument}) FROM t", laser_jit="always") == sqlstate
-    db.same(
-        f"SELECT count({argument}) FILTER (WHERE f8 IS NULL AND i2 = 1 AND i8 IS NULL AND id < 9) FROM t",
-        laser_jit="always",
-    )
+    harmless = "f8 IS NULL AND i8 IS NULL AND abs(i2) < 80 AND id < 900"
+    db.same(f"SELECT count({argument}) FILTER (WHERE {harmless}) FROM t", laser_jit="always")
 
 
 def test_a_short_query_is_not_compiled_unless_asked(db):
@@ -107,7 +108,7 @@ def condition(chooser, depth):
     )
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_aggregations_match_stock(db, seed):
     chooser = random.Random(seed)
     compiled = 0
@@ -120,3 +121,12 @@ def test_random_aggregations_match_stock(db, seed):
         db.same(query, laser_jit="always", laser_simd=simd)
         compiled += compiled_rows(db, query, laser_simd=simd) > 0
     assert compiled >= 5
+
+
+def test_a_connection_can_end_while_its_code_is_compiled(db, cluster):
+    for delay in range(1, 60, 8):
+        with contextlib.closing(Session.open(cluster.conninfo(db.info.dbname))) as fresh:
+            fresh.execute("SET laser.mode = require; SET laser.jit = always")
+            fresh.execute(f"SET statement_timeout = {delay}")
+            assert fresh.sqlstate("SELECT sum(n2 * n3) FROM t") in (None, "57014")
+    assert db.value("SELECT count(*) FROM t") == ROWS

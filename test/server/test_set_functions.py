@@ -52,7 +52,8 @@ def test_functions_in_from(db, source, join):
     ],
 )
 def test_functions_in_a_target_list_go_in_step(db, targets, batch_rows):
-    db.same(f"SELECT {targets} FROM t ORDER BY t.id DESC", ordered=True, laser_batch_rows=batch_rows)
+    query = f"SELECT {targets} FROM t ORDER BY t.id DESC"
+    db.same(query, ordered=True, laser_batch_rows=batch_rows)
 
 
 def test_sets_keep_their_order_in_subqueries(db):
@@ -72,3 +73,11 @@ def test_a_limit_stops_before_an_error_or_the_end_of_a_set(db):
 
 def test_a_table_on_disk_is_closed_when_the_query_stops(db):
     db.same("SELECT p.* FROM t, pairs(id * 20000) p LIMIT 3", work_mem="64kB")
+
+
+def test_a_node_that_is_run_again_starts_its_sets_anew(db):
+    query = "SELECT x FROM t, pairs(id % 3 + 2000) WHERE id < 3"
+    with db.on("laser", "always", work_mem="64kB"), db.transaction():
+        db.execute(f"DECLARE c CURSOR WITH HOLD FOR {query}")
+        assert db.rows("FETCH 2 FROM c") == [(1,), (2,)]
+    assert len(db.rows("FETCH ALL FROM c")) == 2001 + 2002 - 2

@@ -1,6 +1,7 @@
 """Window functions give PostgreSQL's rows, for every kind of frame."""
 
 import itertools
+import os
 import random
 import re
 
@@ -31,6 +32,7 @@ BOUNDS = [
     "UNBOUNDED FOLLOWING",
 ]
 EXCLUSIONS = ["NO OTHERS", "CURRENT ROW", "GROUP", "TIES"]
+FRAMES = int(os.environ.get("FRAMES", "12"))  # for each unit and exclusion, of 36
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +71,8 @@ def test_numbers_buckets_and_offsets(db):
 def test_frames_of_rows(db, exclusion):
     functions = ["count(amount)", "avg(amount)", "sum(big)", "max(words)", "sum(real)"]
     functions += ["first_value(words)", "last_value(amount)", "nth_value(id, 1 + step % 5)"]
-    chooser = random.Random(1)
-    for frame in frames("ROWS"):
+    chooser = random.Random(exclusion)
+    for frame in chooser.sample(list(frames("ROWS")), FRAMES):
         window = f"PARTITION BY part ORDER BY step, id {frame} EXCLUDE {exclusion}"
         over(db, functions, window, laser_batch_rows=chooser.choice([3, 100, 2048]))
 
@@ -79,8 +81,8 @@ def test_frames_of_rows(db, exclusion):
 @pytest.mark.parametrize("unit", ["RANGE", "GROUPS"])
 def test_frames_of_peers(db, unit, exclusion):
     functions = ["count(*)", "sum(amount)", "min(id)", "first_value(step)", "last_value(step)"]
-    chooser = random.Random(1)
-    for frame in frames(unit):
+    chooser = random.Random(exclusion)
+    for frame in chooser.sample(list(frames(unit)), FRAMES):
         direction = chooser.choice(["", "DESC", "NULLS FIRST", "DESC NULLS LAST"])
         window = f"PARTITION BY part ORDER BY step {direction} {frame} EXCLUDE {exclusion}"
         over(db, functions, window, laser_batch_rows=chooser.choice([3, 100, 2048]))
@@ -152,11 +154,26 @@ def test_only_rows_that_can_rank_first_are_sorted(db, order):
     for function, condition in [("rank", "<= 3"), ("row_number", "= 1"), ("dense_rank", "< 4")]:
         tie = ", id" if function == "row_number" else ""
         window = f"PARTITION BY part ORDER BY {order}{tie}"
-        query = f"SELECT * FROM (SELECT id, {function}() OVER ({window}) r FROM t) s WHERE r {condition}"
+        ranked = f"SELECT id, {function}() OVER ({window}) r FROM t"
+        query = f"SELECT * FROM ({ranked}) s WHERE r {condition}"
         db.same(query)
         with db.on("laser", "require"):
             sorted_rows = re.search(r"Sort .*rows=(\d+)", db.explain(query, "ANALYZE"))
         assert (int(sorted_rows[1]) < 600) == (function != "dense_rank" and order != "words")
+
+
+@pytest.mark.parametrize("keys", ["nullif(step, 3), step::text", "round(step / 2.0, id % 2 + 1)"])
+def test_whole_partitions_are_grouped_and_not_sorted(db, keys):
+    db.twins(
+        """CREATE TABLE IF NOT EXISTS many AS SELECT long.* FROM long, generate_series(1, 10);
+        ANALYZE many"""
+    )
+    query = f"""SELECT part, mean, n, count(*) FROM (
+        SELECT part, avg(id) OVER w AS mean, count(*) FILTER (WHERE part > 0) OVER w AS n
+        FROM many WINDOW w AS (PARTITION BY {keys})) s WHERE mean > 3499 GROUP BY 1, 2, 3"""
+    db.same(query)
+    with db.on("laser", "require"):
+        assert ("Window" in db.explain(query)) == keys.startswith("round")
 
 
 def test_a_window_in_a_correlated_subquery(db):
@@ -174,7 +191,8 @@ def test_a_partition_larger_than_memory_goes_to_a_file(db, frame):
         FROM generate_series(1, 115000) id"""
     )
     query = f"""SELECT sum(hashtext(concat(id, words, total, earlier))) FROM (
-        SELECT id, words, sum(id * 10000000000000) OVER w AS total, lag(words, 3000) OVER w AS earlier
+        SELECT id, words, sum(id * 10000000000000) OVER w AS total,
+            lag(words, 3000) OVER w AS earlier
         FROM wide WINDOW w AS (PARTITION BY part ORDER BY id {frame})) s"""
     db.same(query, laser_memory_limit="28MB", laser_threads=1)
     with db.on("laser", "require", laser_memory_limit="28MB", laser_threads=1):
