@@ -48,7 +48,9 @@
 
 #if PG_VERSION_NUM >= 170000
 #define SINCE_17(...) , __VA_ARGS__
+#define snapshots_expire() false
 #else
+#define snapshots_expire() OldSnapshotThresholdActive()
 #define SINCE_17(...)
 #endif
 

@@ -9,6 +9,7 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "bridge/heap_source.h"
 #include "bridge/row_source.h"
 #include "bridge/table_source.h"
 #include "storage/group_scan.h"
@@ -247,6 +248,24 @@ next_table_morsel(MorselSource *source, Morsel *morsel)
 }
 
 static void
+end(MorselSource *source)
+{
+	TableSource *self = (TableSource *) source;
+
+	while (!dlist_is_empty(&self->pins))
+		release_pins(self, dlist_head_element(Pins, link, &self->pins));
+	if (self->groups != NULL)
+		group_scan_end(self->groups);
+	if (self->scan != NULL)
+	{
+		ExecDropSingleTupleTableSlot(self->slot);
+		table_endscan(self->scan);
+	}
+	self->groups = NULL;
+	self->scan = NULL;
+}
+
+static void
 read_as_laser_table(TableSource *self, int sampled_groups)
 {
 	int count = self->reader.columns.count;
@@ -271,11 +290,13 @@ MorselSource *
 table_source_create(Relation relation, Snapshot snapshot, int column_count, AttrNumber *attributes,
 					int sampled_groups)
 {
+	if (heap_source_can_read(relation, snapshot))
+		return heap_source_create(relation, snapshot, column_count, attributes);
 	TableSource *self = palloc0(sizeof(TableSource));
 	RowColumns *columns = &self->reader.columns;
 
 	self->source.name = RelationGetRelationName(relation);
-	self->source.end = table_source_end;
+	self->source.end = end;
 	self->context = CurrentMemoryContext;
 	self->relation = relation;
 	self->snapshot = snapshot;
@@ -301,22 +322,4 @@ table_source_create(Relation relation, Snapshot snapshot, int column_count, Attr
 		self->reader.next_row = next_table_row;
 	}
 	return &self->source;
-}
-
-void
-table_source_end(MorselSource *source)
-{
-	TableSource *self = (TableSource *) source;
-
-	while (!dlist_is_empty(&self->pins))
-		release_pins(self, dlist_head_element(Pins, link, &self->pins));
-	if (self->groups != NULL)
-		group_scan_end(self->groups);
-	if (self->scan != NULL)
-	{
-		ExecDropSingleTupleTableSlot(self->slot);
-		table_endscan(self->scan);
-	}
-	self->groups = NULL;
-	self->scan = NULL;
 }

@@ -11,7 +11,4 @@
 MorselSource *table_source_create(Relation relation, Snapshot snapshot, int column_count,
 								  AttrNumber *attributes, int sampled_groups);
 
-/* Lets go of the table and of all pages, also those of morsels that were never given back. */
-void table_source_end(MorselSource *source);
-
 #endif

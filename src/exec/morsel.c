@@ -150,6 +150,21 @@ decode(MorselReader *reader, int column, const uint16_t *rows, int count)
 	return vector;
 }
 
+static Vector
+convert(MorselReader *reader, const MorselColumn *source, const uint16_t *rows, int count,
+		VectorBuffer *buffer)
+{
+	Vector vector = {.values = buffer_values(buffer)};
+
+	source->read_fields(source, rows, count, buffer->values, reader->batch_arena);
+	if (source->flat.nulls == NULL)
+		return vector;
+	vector.nulls = buffer_nulls(buffer);
+	for (int i = 0; i < count; i++)
+		buffer->nulls[i] = source->flat.nulls[rows[i]];
+	return vector;
+}
+
 Vector
 morsel_read(MorselReader *reader, int column, const uint16_t *rows, int count)
 {
@@ -159,6 +174,8 @@ morsel_read(MorselReader *reader, int column, const uint16_t *rows, int count)
 
 	if (source->form == COLUMN_ENCODED)
 		return decode(reader, column, rows, count);
+	if (source->form == COLUMN_LOCATED)
+		return convert(reader, source, rows, count, buffer);
 	if (source->form == COLUMN_CONSTANT)
 		return vector_gather(&source->flat, first_row, count, buffer);
 	if (rows[count - 1] - rows[0] == count - 1)

@@ -9,6 +9,7 @@ typedef enum ColumnForm
 {
 	COLUMN_FLAT,
 	COLUMN_CONSTANT, /* `flat` has one row */
+	COLUMN_LOCATED,  /* `flat` has, for values, their addresses in the source's own format */
 	COLUMN_ENCODED
 } ColumnForm;
 
@@ -16,6 +17,11 @@ typedef struct MorselColumn
 {
 	ColumnForm form;
 	Vector flat;
+
+	/* Converts the listed rows of a located column. */
+	void (*read_fields)(const struct MorselColumn *column, const uint16_t *rows, int count,
+						void *values, Arena *arena);
+	const void *field_type;
 
 	/* A chunk, in the pieces in which it lies on pages. */
 	size_t size;

@@ -386,6 +386,58 @@ limited_rows(const Rel *limit)
 	return Min(rows, (double) DatumGetInt64(count->constvalue));
 }
 
+/* The table and column that a stock node's target merely hands on, as a Var of a scan; or NULL. */
+static const Var *
+scanned_var(const Plan *plan, const Expr *target)
+{
+	while (IsA(target, Var) && IS_SPECIAL_VARNO(((const Var *) target)->varno))
+	{
+		const Var *var = (const Var *) target;
+		const Plan *below = var->varno == OUTER_VAR   ? outerPlan(plan)
+							: var->varno == INNER_VAR ? innerPlan(plan)
+													  : plan;
+
+		if (below == NULL || (below == plan && !IsA(plan, IndexOnlyScan)))
+			return NULL;
+		target = list_nth_node(TargetEntry,
+							   below == plan ? ((const IndexOnlyScan *) plan)->indextlist
+											 : below->targetlist,
+							   var->varattno - 1)
+					 ->expr;
+		plan = below;
+	}
+	bool reads_table = IsA(plan, SeqScan) || IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) ||
+					   IsA(plan, BitmapHeapScan);
+
+	return reads_table && IsA(target, Var) && ((const Var *) target)->varattno > 0
+			   ? (const Var *) target
+			   : NULL;
+}
+
+static void
+estimate_stock(Builder *builder, Rel *rel)
+{
+	ListCell *column;
+	ListCell *entry;
+
+	rel->rows = rel->stock->plan_rows;
+	assume_unique(builder->plan, rel);
+	forboth (column, rel->columns, entry, rel->stock->targetlist)
+	{
+		const Var *var = scanned_var(rel->stock, lfirst_node(TargetEntry, entry)->expr);
+		Rel *scan = rel_make(REL_SCAN, NULL);
+
+		if (var == NULL || !bms_is_member(lfirst_int(column), rel->needed))
+			continue;
+		scan->table = var->varno;
+		scan->columns = list_make1_int(lfirst_int(column));
+		scan->sources = list_make1(list_make1_int(var->varattno));
+		scan->needed = column_set(scan->columns);
+		estimate_scan(builder, scan);
+		narrow_columns(builder->plan, scan->needed, scan->rows, rel->rows);
+	}
+}
+
 void
 estimate_rel(Builder *builder, Rel *rel)
 {
@@ -403,8 +455,10 @@ estimate_rel(Builder *builder, Rel *rel)
 			estimate_scan(builder, rel);
 			break;
 		case REL_STOCK:
+			estimate_stock(builder, rel);
+			break;
 		case REL_VALUES:
-			rel->rows = rel->stock != NULL ? rel->stock->plan_rows : list_length(rel->expressions);
+			rel->rows = list_length(rel->expressions);
 			assume_unique(plan, rel);
 			break;
 		case REL_SHARED:

@@ -21,9 +21,9 @@
 #define MOST_COMPILED_ROWS 100
 
 /* What laser's scans cost, in the stock planner's units. */
-#define COLUMNAR_ROW_COST 0.002
+#define COLUMNAR_ROW_COST 0.001
 #define HEAP_ROW_COST 0.004
-#define HEAP_PAGE_COST 0.4
+#define HEAP_PAGE_COST 0.2
 
 /* How much more that is when PostgreSQL has to test every row, instead of an index. */
 #define BACKEND_ROW_COST 0.02

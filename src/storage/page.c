@@ -99,7 +99,7 @@ name_block(void *argument)
  * most of a pin's cost. Such a pin does not count as a use, so it is only for pages in no danger
  * of eviction.
  */
-static bool
+bool
 pin_by_guess(Relation relation, BlockNumber block, Buffer guess)
 {
 	if (guess < 1 || guess > NBuffers || RelationUsesLocalBuffers(relation))

@@ -79,4 +79,7 @@ void page_patch(Relation relation, Buffer buffer, const void *place, const void 
 /* Makes a standby end the queries whose snapshots do not yet count `xid` as finished. */
 void log_standby_conflict(Relation relation, FullTransactionId xid);
 
+/* Pins `guess` if that buffer holds the block of the main fork, and is in frequent use. */
+bool pin_by_guess(Relation relation, BlockNumber block, Buffer guess);
+
 #endif
