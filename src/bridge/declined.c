@@ -24,7 +24,7 @@ typedef struct Appender
 
 static Appender *current;
 
-static bool
+bool
 reads_laser_table(const PlannedStmt *statement)
 {
 	bool found = false;

@@ -5,6 +5,8 @@
 #include "loader/interface.h"
 #include "plan/lift.h"
 
+bool reads_laser_table(const PlannedStmt *statement);
+
 void note_declined(const QueryDesc *query, Refusal refusal);
 
 /* Runs the utility statement. */

@@ -14,10 +14,13 @@
 #include "bridge/engine.h"
 #include "bridge/routing.h"
 
+#define DOUBTFUL_SHARE 0.05
+
 typedef struct Router
 {
 	PlannedStmt *statement; /* a copy */
 	LaserMode mode;
+	double least_cost;
 	bool scrolls;
 	int routed;      /* nodes */
 	Refusal refusal; /* the topmost */
@@ -60,10 +63,41 @@ may_be_updated_through(const PlannedStmt *statement)
 		   is_plain_scan(statement->planTree);
 }
 
+/* Whether it scans a table, or runs a subquery, anew for each row of something else. */
+static bool
+repeats_scans(const Plan *plan)
+{
+	check_stack_depth();
+	if (plan == NULL)
+		return false;
+	if (IsA(plan, NestLoop) && ((const NestLoop *) plan)->nestParams == NIL)
+		return true;
+	return (IsA(plan, SeqScan) && plan->extParam != NULL) || repeats_scans(outerPlan(plan)) ||
+		   repeats_scans(innerPlan(plan));
+}
+
+/* Such a plan is cheap only if its row counts are right, and without ANALYZE they seldom are. */
+static double
+least_cost(const PlannedStmt *statement)
+{
+	double cost = statement->planTree->total_cost;
+	double doubtful = setting_min_cost() * DOUBTFUL_SHARE;
+	bool repeats = false;
+	ListCell *cell;
+
+	if (cost < doubtful || cost >= setting_min_cost())
+		return setting_min_cost();
+	foreach (cell, statement->subplans)
+		repeats |= repeats_scans(lfirst(cell));
+	return (repeats || repeats_scans(statement->planTree)) && reads_laser_table(statement)
+			   ? doubtful
+			   : setting_min_cost();
+}
+
 static const char *
 obstacle_in(const PlannedStmt *statement, LaserMode mode)
 {
-	if (mode == MODE_AUTO && statement->planTree->total_cost < setting_min_cost())
+	if (mode == MODE_AUTO && statement->planTree->total_cost < least_cost(statement))
 		return "it costs less than laser.min_cost";
 	if (!reads_user_table(statement))
 		return "it reads no table of a user";
@@ -132,7 +166,7 @@ route(Router *router, Plan **place, bool is_reread)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (plan == NULL || (router->mode == MODE_AUTO && plan->total_cost < setting_min_cost()))
+	if (plan == NULL || (router->mode == MODE_AUTO && plan->total_cost < router->least_cost))
 		return;
 	Lifting lifting = lift_plan(router->statement, plan, router->mode);
 
@@ -194,7 +228,8 @@ drop_absorbed_parts(Router *router)
 static Refusal
 route_statement(QueryDesc *query, int eflags, LaserMode mode)
 {
-	Router router = {palloc(sizeof(PlannedStmt)), mode, .scrolls = eflags & EXEC_FLAG_BACKWARD};
+	Router router = {palloc(sizeof(PlannedStmt)), mode, least_cost(query->plannedstmt),
+					 .scrolls = eflags & EXEC_FLAG_BACKWARD};
 	PlannedStmt *statement = router.statement;
 
 	*statement = *query->plannedstmt;
