@@ -288,6 +288,8 @@ add_slow_square(void *argument, int index)
 
 	if (slow->accumulator->arguments[0].kind != VALUE_NUMERIC)
 		add_term(lane, word, (Term){(__int128) value * value, 0});
+	else if (!decimal_square_fits(value))
+		fail(SQLSTATE_OUT_OF_RANGE, "value has too many digits for laser to compute a variance");
 	else if (decimal_is_boxed(value))
 		add_decimal(lane, word,
 					aggregate_compute(lane, DECIMAL_MULTIPLY, value, value, &lane->scratch));

@@ -411,3 +411,18 @@ decimal_compare(Decimal a, Decimal b)
 
 	return compare_groups(&a_groups, &b_groups);
 }
+
+bool
+decimal_square_fits(Decimal value)
+{
+	char room[DECIMAL_PAYLOAD_ROOM];
+	size_t length;
+
+	if (!decimal_is_boxed(value) || decimal_class(value) != DECIMAL_FINITE)
+		return true;
+
+	const char *payload = decimal_to_payload(value, room, &length);
+	Groups groups = groups_of(payload, length);
+
+	return 2 * groups.scale <= LONG_SCALE_MASK && 2 * (groups.weight + WIDE_GROUPS) <= INT16_MAX;
+}

@@ -117,6 +117,9 @@ decimal_to_wide(Decimal value, __int128 *digits, int *scale)
 	return !decimal_is_boxed(value) || decimal_unbox_wide(value, digits, scale);
 }
 
+/* Whether numeric holds its square exactly, and any sum of such squares. */
+bool decimal_square_fits(Decimal value);
+
 /* Copies a boxed value's box to `arena`. */
 Decimal decimal_copy_box(Decimal value, Arena *arena);
 

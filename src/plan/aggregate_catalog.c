@@ -202,6 +202,13 @@ aggregate_can_fail(const Aggref *call)
 	return aggregate_recipe(call)->traits & AGGREGATE_CAN_FAIL;
 }
 
+bool
+aggregate_has_narrower_range(const Aggref *call)
+{
+	return aggregate_recipe(call)->traits & AGGREGATE_SQUARES &&
+		   getBaseType(linitial_oid(call->aggargtypes)) == NUMERICOID;
+}
+
 Expr *
 aggregate_empty_result(const Aggref *call)
 {

@@ -23,6 +23,12 @@ bool aggregate_can_fail(const Aggref *call);
 /* Whether PostgreSQL runs it. */
 bool aggregate_calls_backend(const Aggref *call);
 
+/*
+ * Whether it can fail where PostgreSQL's own does not: the variance of numerics with thousands of
+ * digits, whose squares PostgreSQL keeps in a wider form.
+ */
+bool aggregate_has_narrower_range(const Aggref *call);
+
 /* What the call gives for no rows, as an expression of its type; NULL if that is not known. */
 Expr *aggregate_empty_result(const Aggref *call);
 

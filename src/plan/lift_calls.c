@@ -266,6 +266,7 @@ order_input(Lifter *lifter, Rel *aggregate, Lifted *input)
 		Aggref *call = lfirst(cell);
 		List *own = take_order(call);
 
+		lifter->may_overreach |= aggregate_has_narrower_range(call);
 		if (!aggregate_is_supported(call))
 			refuse(lifter, "unsupported aggregate", get_func_name(call->aggfnoid));
 		else if (!aggregate_depends_on_order(call))

@@ -40,6 +40,8 @@ translate_windowed(Scope *scope, Node *node)
 	function->args = translate(&arguments, function->args);
 	function->aggfilter = translate(&arguments, function->aggfilter);
 	attach_subqueries(&arguments, &self->input);
+	if (function->winagg && aggregate_has_narrower_range(call_of_window(function)))
+		scope->lifter->may_overreach = true;
 	forboth (known, window->expressions, column, window->columns)
 		if (equal(lfirst(known), function) && !contain_volatile_functions(node))
 			return plan_var(plan, lfirst_int(column));

@@ -73,6 +73,12 @@ def test_exact_variances_round_as_numeric_does(db, column):
     same_in_every_grouping(db, calls(VARIANCES, [column]))
 
 
+@pytest.mark.parametrize("value", ["id + 8e100000", "id * 1e-400 - id * id * 1e-16000"])
+def test_variances_whose_squares_pass_numeric_get_the_stock_answer(db, value):
+    db.same(f"SELECT variance({value}) FROM t WHERE id < 6", mode="always")
+    db.same(f"SELECT stddev({value}) OVER () FROM t WHERE id < 6", mode="always")
+
+
 def test_floats_on_one_thread_round_as_stock(db):
     targets = calls(["sum", "avg", "min", "max", *VARIANCES], FLOATS)
     same_in_every_grouping(db, targets, laser_threads=1)
