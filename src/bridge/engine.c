@@ -39,6 +39,23 @@ check_interrupts(void)
 }
 
 static void
+park_workers_on_error(Action action, void *argument)
+{
+	int outer_depth = crew_depth() - 1;
+
+	PG_TRY();
+	{
+		action(argument);
+	}
+	PG_CATCH();
+	{
+		crew_unwind(outer_depth);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+}
+
+static void
 init(const Loader *loader, const char *path)
 {
 	engine_loader = loader;
@@ -46,6 +63,7 @@ init(const Loader *loader, const char *path)
 	engine_lake_path = engine_sibling(path, LAKE_SUFFIX);
 	failure_unhandled = raise_failure;
 	crew_check_interrupts = check_interrupts;
+	crew_shield = park_workers_on_error;
 	crew_claim_thread = loader->claim_thread;
 	crew_release_thread = loader->release_thread;
 }

@@ -1,6 +1,7 @@
 /* The nodes that group rows: aggregates of every strategy, DISTINCT and set operations. */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -367,6 +368,18 @@ lift_grouping_sets(Lifter *lifter, Agg *agg, Lifted input)
 	return rows;
 }
 
+/* From 16 on, a GROUP BY of constants has no keys. Unlike a plain aggregate it may have no row. */
+static Rel *
+group_by_constant(Lifter *lifter, Lifted *input)
+{
+	int column = ensure_column(lifter, &input->rel, make_bigint(0), "constant");
+	Oid equality = get_equality_op_for_ordering_op(Int8LessOperator, NULL);
+
+	input->targets = lappend(list_copy(input->targets), plan_var(lifter->plan, column));
+	return group_by(lifter, input, 1, &(AttrNumber){(AttrNumber) list_length(input->targets)},
+					&equality, &(Oid){InvalidOid});
+}
+
 Lifted
 lift_agg(Lifter *lifter, Agg *agg)
 {
@@ -376,8 +389,11 @@ lift_agg(Lifter *lifter, Agg *agg)
 		return lift_partial_agg(lifter, agg, self.input);
 	if (agg->groupingSets != NIL)
 		return lift_grouping_sets(lifter, agg, self.input);
-	self.aggregate = group_by(lifter, &self.input, agg->numCols, agg->grpColIdx, agg->grpOperators,
-							  agg->grpCollations);
+	if (agg->numCols == 0 && agg->aggstrategy != AGG_PLAIN)
+		self.aggregate = group_by_constant(lifter, &self.input);
+	else
+		self.aggregate = group_by(lifter, &self.input, agg->numCols, agg->grpColIdx,
+								  agg->grpOperators, agg->grpCollations);
 	return aggregate_rows(
 		&self, agg, agg->plan.targetlist,
 		agg->aggstrategy == AGG_SORTED ? order_of_groups(&self.input, self.aggregate) : NIL);

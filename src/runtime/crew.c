@@ -25,6 +25,8 @@ typedef struct Job
 {
 	LaneTask task;
 	void *argument;
+	int lanes;
+	int unassigned;     /* the first lane after 0 that has no worker */
 	atomic_int running; /* workers that have not ended yet */
 	atomic_bool stopped;
 	bool abandoned; /* the backend serves no more requests */
@@ -49,6 +51,7 @@ typedef struct LaneCall
 } LaneCall;
 
 void (*crew_check_interrupts)(void);
+void (*crew_shield)(Action action, void *argument);
 bool (*crew_claim_thread)(void);
 void (*crew_release_thread)(void);
 
@@ -254,6 +257,17 @@ await_workers(Job *job)
 	}
 }
 
+static void
+lead_job(void *argument)
+{
+	Job *job = argument;
+
+	run_lane(job, 0);
+	for (int lane = job->unassigned; lane < job->lanes && !job->stopped; lane++)
+		run_lane(job, lane);
+	await_workers(job);
+}
+
 void
 crew_run(int lanes, LaneTask task, void *argument)
 {
@@ -261,12 +275,12 @@ crew_run(int lanes, LaneTask task, void *argument)
 		fail(SQLSTATE_LIMIT_EXCEEDED, "laser queries are nested more than %d deep", MAX_NESTING);
 	Job *job = &jobs[depth++];
 
-	*job = (Job){.task = task, .argument = argument};
-	int unassigned = lanes > 1 ? assign_workers(job, lanes) : lanes;
-	run_lane(job, 0);
-	for (int lane = unassigned; lane < lanes && !job->stopped; lane++)
-		run_lane(job, lane);
-	await_workers(job);
+	*job = (Job){.task = task, .argument = argument, .lanes = lanes};
+	job->unassigned = lanes > 1 ? assign_workers(job, lanes) : lanes;
+	if (job->unassigned > 1 && crew_shield != NULL)
+		crew_shield(lead_job, job);
+	else
+		lead_job(job);
 	depth--;
 	if (job->failed)
 		fail_with(&job->failure);

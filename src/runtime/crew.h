@@ -17,6 +17,12 @@ typedef void (*LaneTask)(void *argument, int lane);
 /* Checks for interrupts on the backend's thread. It may jump out as PostgreSQL's errors do. */
 extern void (*crew_check_interrupts)(void);
 
+/*
+ * Runs the backend's part of a job that has workers. If that jumps out, it unwinds the job before
+ * the jump goes on, because the workers may be using the stack frame of crew_run()'s caller.
+ */
+extern void (*crew_shield)(Action action, void *argument);
+
 /* If set, a worker thread starts only on a granted claim, and releases that when it ends. */
 extern bool (*crew_claim_thread)(void);
 extern void (*crew_release_thread)(void);

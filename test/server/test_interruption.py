@@ -104,6 +104,14 @@ def test_the_connection_is_clean_afterwards(watcher, victim, ending):
     assert victim.value("SELECT count(*) FROM t") == ROWS
 
 
+def test_workers_are_parked_before_an_error_reuses_the_stack(cluster, watcher):
+    """A backend's first error goes deepest, so each round takes a new one."""
+    for _ in range(15):
+        with Session.open(cluster.conninfo(watcher.info.dbname)) as session:
+            session.execute("SET laser.mode = require; SET laser.threads = 8; SET laser.jit = off")
+            time_out(watcher, session)
+
+
 def test_terminating_ends_only_that_backend(watcher, victim):
     pid = victim.info.backend_pid
     assert interrupt(watcher, victim, "pg_terminate_backend") == "57P01"

@@ -51,8 +51,8 @@ check_locale(const char *name)
 		int expected = strcoll_l(a, b, locale) != 0 ? strcoll_l(a, b, locale) : strcmp(a, b);
 
 		CHECK_EQUAL(sign(ordering->compare(ordering, &x, &y)), sign(expected));
-		if (ordering->prefix(ordering, &x, &a_prefix) && ordering->prefix(ordering, &y, &b_prefix) &&
-			a_prefix != b_prefix)
+		if (ordering->prefix(ordering, &x, &a_prefix) &&
+			ordering->prefix(ordering, &y, &b_prefix) && a_prefix != b_prefix)
 			CHECK_EQUAL(a_prefix < b_prefix, expected < 0);
 	}
 	freelocale(locale);

@@ -133,6 +133,7 @@ TEST(the_first_failure_stops_the_other_lanes_and_reaches_the_caller)
 }
 
 static jmp_buf error_handler;
+static jmp_buf outer_handler;
 static atomic_int steps;
 
 static void
@@ -166,6 +167,28 @@ interrupt_a_job(void)
 	if (setjmp(error_handler) == 0)
 		crew_run(LANES, work_forever, NULL);
 	crew_unwind(0);
+	crew_check_interrupts = NULL;
+}
+
+static void
+unwind_at_once(Action action, void *argument)
+{
+	if (setjmp(error_handler) == 0)
+		action(argument);
+	crew_unwind(0);
+	longjmp(outer_handler, 1);
+}
+
+TEST(a_shield_parks_the_workers_before_a_jump_leaves_the_caller)
+{
+	steps = 0;
+	crew_check_interrupts = raise_error_when_busy;
+	crew_shield = unwind_at_once;
+	if (setjmp(outer_handler) == 0)
+		crew_run(LANES, work_forever, NULL);
+	CHECK(steps > ROUNDS);
+	CHECK_EQUAL(crew_depth(), 0);
+	crew_shield = NULL;
 	crew_check_interrupts = NULL;
 }
 
