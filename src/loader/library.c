@@ -114,7 +114,7 @@ load(const char *path, const Engine **engine)
 		is_truncated(engine_sibling(path, LAKE_SUFFIX)))
 		return "A file of it is truncated or is not a library.";
 
-	void *handle = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	if (handle == NULL)
 		return dlerror();
 	*engine = dlsym(handle, ENGINE_SYMBOL);
