@@ -66,11 +66,13 @@ def test_queries_give_the_answers_of_a_heap_copy(db, folder, threads):
     db.execute("SET laser.mode = off; CREATE TABLE on_heap.t AS TABLE on_laser.t")
     for query in (
         "SELECT * FROM t WHERE n % 9000 = 0",
-        "SELECT kind, count(*), sum(x) FROM t WHERE n BETWEEN 69990 AND 70010 GROUP BY 1 ORDER BY 1",
+        "SELECT kind, count(*), sum(x) FROM t WHERE n BETWEEN 69990 AND 70010"
+        " GROUP BY 1 ORDER BY 1",
         "SELECT count(*) FROM t",
         "SELECT min(n), max(n) FROM t",
         "SELECT n FROM t ORDER BY n DESC LIMIT 3",
-        "SELECT count(b.kind) FROM t a JOIN t b ON b.n = a.n * 3 WHERE a.x = 1 AND a.kind <> 'kind 1'",
+        "SELECT count(b.kind) FROM t a JOIN t b ON b.n = a.n * 3"
+        " WHERE a.x = 1 AND a.kind <> 'kind 1'",
         "SELECT t FROM t LIMIT 2 OFFSET 100000",
     ):
         db.same(query, ordered=True, laser_threads=threads)

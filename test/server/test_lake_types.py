@@ -169,8 +169,10 @@ def test_nanoseconds_round_as_their_text_does(db, folder):
 )
 def test_declared_type_takes_and_refuses_what_a_heap_column_does(db, folder, values, declared):
     pyarrow.parquet.write_table(pa.table({"v": values}), folder / "a.parquet")
-    db.execute(f"""CREATE DOMAIN positive AS int CHECK (VALUE > 0); CREATE TABLE twin (v {declared});
-        CREATE FOREIGN TABLE attached (v {declared}) SERVER laser_files OPTIONS (path '{folder}')""")
+    db.execute(f"""CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+        CREATE TABLE twin (v {declared});
+        CREATE FOREIGN TABLE attached (v {declared})
+        SERVER laser_files OPTIONS (path '{folder}')""")
     literals = ", ".join(f"('{value}')" for value in values)
     refusal = db.sqlstate(f"INSERT INTO twin VALUES {literals}")
     expected = db.text_rows("SELECT v, octet_length(v::text) FROM twin")
