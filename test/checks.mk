@@ -99,8 +99,9 @@ server-tests: tools
 # Every unit test runs under ASan and UBSan, and those named *_threads.c under TSan as well.
 UNIT_SOURCES := $(filter-out $(if $(LLVM),,%/test_jit.c), \
 	$(wildcard test/unit/test_$(or $(UNIT),*).c))
-UNIT_SUPPORT := $(filter $(SERVER_FREE),$(ENGINE_SOURCES)) $(JIT_SOURCES) \
+SUPPORT_asan := $(filter $(SERVER_FREE),$(ENGINE_SOURCES)) $(JIT_SOURCES) \
 	$(filter-out test/unit/test_%,$(wildcard test/unit/*.c))
+SUPPORT_tsan := $(wildcard src/runtime/*.c) src/exec/loop_cache.c src/kernels/simd.c test/unit/check.c
 SANITIZE_asan = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_tsan = -fsanitize=thread
 
@@ -110,7 +111,7 @@ LAUNCH_tsan = setarch -R
 # $(call unit_rules,VARIANT,SOURCES)
 define unit_rules
 $(call variant,$1,-O1 -fno-omit-frame-pointer $(SANITIZE_$1))
-$(BUILD)/$1/support.a: $(call objects,$1,$(UNIT_SUPPORT))
+$(BUILD)/$1/support.a: $(call objects,$1,$(SUPPORT_$1))
 	@rm -f $$@ && $(AR) qcs $$@ $$^
 $(BUILD)/$1/test_%: $(BUILD)/$1/test/unit/test_%.o $(BUILD)/$1/support.a
 	@$(CC) $(SANITIZE_$1) $$^ $(ENGINE_LIBRARIES) -Wl,--as-needed $(LLVM_LIBRARIES) -o $$@

@@ -72,5 +72,7 @@ class Installation:
 
     def make(self, *arguments: str) -> None:
         command = ["make", "-s", "-C", str(CHECKOUT), f"DESTDIR={self.root}", *arguments]
+        if self.pg_config != PG_CONFIG:
+            command += ["BUILD=build/second-server", "ARROW=none"]
         environment = os.environ | {"MAKEFLAGS": "", "PG_CONFIG": self.pg_config}
         subprocess.run(command, check=True, env=environment)

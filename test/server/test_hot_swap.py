@@ -24,7 +24,7 @@ def module_server():
 def server(module_server):
     """Runs the build "old", and has no other."""
     module_server.stop()
-    for file in [*module_server.installation.libdir.glob("laser/*")]:
+    for file in [*module_server.installation.libdir.glob("laser/*.so")]:
         file.unlink()
     (module_server.data / "laser.pinned").unlink(missing_ok=True)
     install(module_server, "old")
