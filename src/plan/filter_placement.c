@@ -7,6 +7,16 @@
 #include "plan/build.h"
 #include "plan/filter_placement.h"
 
+/* Equal numerics are the same word only if they have the same scale. */
+static bool
+have_same_words(Expr *left, Expr *right)
+{
+	const Var *a = (const Var *) strip_implicit_coercions((Node *) left);
+	const Var *b = (const Var *) strip_implicit_coercions((Node *) right);
+
+	return IsA(a, Var) && IsA(b, Var) && a->vartype == b->vartype && a->vartypmod == b->vartypmod;
+}
+
 /* Rows that lack a partner in the first input are of no use, so a key's filter holds for both. */
 static void
 offer_to_partners(Rel *join, int side, int column, RuntimeFilter *filter)
@@ -22,8 +32,7 @@ offer_to_partners(Rel *join, int side, int column, RuntimeFilter *filter)
 		Expr *right;
 
 		if (!IsA(lfirst(cell), OpExpr) || !split_equality(lfirst(cell), &left, &right) ||
-			((OpExpr *) lfirst(cell))->opno >= FirstGenbkiObjectId ||
-			exprType((Node *) left) != exprType((Node *) right))
+			((OpExpr *) lfirst(cell))->opno >= FirstGenbkiObjectId || !have_same_words(left, right))
 			continue;
 		int partner = column_in(left) == column    ? column_in(right)
 					  : column_in(right) == column ? column_in(left)
@@ -56,6 +65,22 @@ is_key_of(const Rel *aggregate, int column)
 	return false;
 }
 
+/* Whether it makes other rows, and not just fewer, if a filter removes some of its input. */
+static bool
+notices_missing_rows(const Rel *rel)
+{
+	return rel->kind == REL_AGGREGATE ||
+		   (rel->kind == REL_JOIN && rel->join != INNER_JOIN && rel->join != SEMI_JOIN);
+}
+
+/* The filter's join drops such rows in the end, but a function on the way would have seen them. */
+static bool
+may_show_false_rows(const Rel *rel)
+{
+	return rel_calls_backend(rel) && rel_can_fail(rel) && rel->inputs != NIL &&
+		   rel_contains(rel->kind == REL_JOIN ? rel : rel_input(rel), notices_missing_rows);
+}
+
 void
 offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
 {
@@ -65,7 +90,7 @@ offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (column == 0 || rel_is_volatile(rel))
+	if (column == 0 || rel_is_volatile(rel) || may_show_false_rows(rel))
 		return;
 	if (rel->kind == REL_SCAN)
 	{

@@ -192,6 +192,8 @@ lift_limit(Lifter *lifter, Limit *limit)
 {
 	Lifted rows = lift(lifter, outerPlan(limit), true);
 
+	if (rows.order != NIL && !rows.is_in_order && lifter->loops == 0)
+		charge_whole_result(lifter, outerPlan(limit));
 	enforce_order(&rows);
 	const Rel *excess = excess_under_limit(outerPlan(limit), rows.rel);
 
@@ -367,10 +369,12 @@ lift(Lifter *lifter, Plan *plan, bool keeps_order)
 	int init_plan_count = list_length(lifter->result.init_plans);
 
 	lifter->keeps_order = keeps_order;
+	lifter->node = plan;
 	note_init_plans(lifter, plan);
 	Lifted rows = lift_node(lifter, plan);
 
 	lifter->keeps_order = before.keeps_order;
+	lifter->node = before.node;
 	bool is_costlier = lifter->mode == MODE_AUTO &&
 					   plan->total_cost + NEGLIGIBLE_COST < lifter->scan_cost - before.scan_cost;
 

@@ -127,12 +127,10 @@ group_by(Lifter *lifter, const Lifted *input, int count, const AttrNumber *posit
 static List *
 order_of_groups(const Lifted *input, const Rel *aggregate)
 {
-	Bitmapset *unordered = NULL;
+	Bitmapset *unordered = key_columns(aggregate);
 	List *order = NIL;
 	ListCell *cell;
 
-	foreach (cell, aggregate->keys)
-		unordered = bms_add_member(unordered, ((Key *) lfirst(cell))->column);
 	foreach (cell, input->order)
 	{
 		if (bms_is_empty(unordered))
@@ -404,9 +402,11 @@ static Lifted
 first_of_each_group(Lifter *lifter, Lifted input, Rel *aggregate)
 {
 	Lifted rows = {aggregate, input.targets, order_of_groups(&input, aggregate), false};
+	Bitmapset *keys = key_columns(aggregate);
 
 	/* DISTINCT ON: the rest of the order says which row stands for its group. */
-	if (list_length(input.order) > list_length(rows.order))
+	if (!bms_is_subset(key_columns(&(Rel){.keys = input.order}), keys) &&
+		!bms_is_subset(columns_of(input.targets), keys))
 	{
 		enforce_order(&input);
 		linitial(aggregate->inputs) = input.rel;

@@ -41,50 +41,59 @@ append_rows(Lifter *lifter, const Lifted *inputs, int count)
 	return (Lifted){.rel = append, .targets = plan_vars(lifter->plan, append->columns)};
 }
 
-/* Adds to an input's targets its number and its keys, which have to be like those of `order`. */
-static void
-expose_order(Lifter *lifter, Lifted *input, int number, const List *order)
+static bool
+keys_are_alike(const LogicalPlan *plan, const Key *a, const Key *b)
 {
-	List *values = list_make1(make_bigint(number));
+	return a->operator_id == b->operator_id && a->collation == b->collation &&
+		   a->nulls_first == b->nulls_first &&
+		   plan_column(plan, a->column)->var->vartype == plan_column(plan, b->column)->var->vartype;
+}
+
+/* Extends `models` until the keys of `order` are like some of them, in the same sequence. */
+static List *
+cover_order(const LogicalPlan *plan, List *models, const List *order)
+{
+	int covered = 0;
 	ListCell *cell;
 
-	foreach (cell, order)
+	foreach (cell, models)
+		covered += covered < list_length(order) &&
+				   keys_are_alike(plan, lfirst(cell), list_nth(order, covered));
+	return list_concat(models, list_copy_tail(order, covered));
+}
+
+/* Adds to an input's targets its number, and for each of `models` its next key or else NULL. */
+static void
+expose_order(Lifter *lifter, Lifted *input, int number, const List *models)
+{
+	LogicalPlan *plan = lifter->plan;
+	List *values = list_make1(make_bigint(number));
+	int exposed = 0;
+	ListCell *cell;
+
+	foreach (cell, models)
 	{
 		const Key *model = lfirst(cell);
-		int position = foreach_current_index(cell);
 		const Key *key =
-			position < list_length(input->order) ? list_nth(input->order, position) : NULL;
+			exposed < list_length(input->order) ? list_nth(input->order, exposed) : NULL;
+		bool fits = key != NULL && keys_are_alike(plan, model, key);
 
-		values =
-			lappend(values, key != NULL ? plan_var(lifter->plan, key->column)
-										: make_null_like(plan_var(lifter->plan, model->column)));
+		values = lappend(values, fits ? plan_var(plan, key->column)
+									  : make_null_like(plan_var(plan, model->column)));
+		exposed += fits;
 	}
 	input->targets = list_copy(input->targets);
 	foreach (cell, values)
-		input->targets = lappend(
-			input->targets,
-			plan_var(lifter->plan, ensure_column(lifter, &input->rel, lfirst(cell), "part")));
+		input->targets =
+			lappend(input->targets,
+					plan_var(plan, ensure_column(lifter, &input->rel, lfirst(cell), "part")));
 }
 
-static bool
-orders_agree(const List *a, const List *b)
-{
-	ListCell *left;
-	ListCell *right;
-
-	forboth (left, a, right, b)
-	{
-		const Key *one = lfirst(left);
-		const Key *other = lfirst(right);
-
-		if (one->operator_id != other->operator_id || one->collation != other->collation ||
-			one->nulls_first != other->nulls_first)
-			return false;
-	}
-	return true;
-}
-
-/* An Append promises its inputs' rows one after the other, each input's in their own order. */
+/*
+ * An Append promises its inputs' rows one after the other, each input's in their own order. Those
+ * may differ even where the query relies on them: one partition's index may lead with a column
+ * that a condition holds constant.
+ */
 Lifted
 lift_append(Lifter *lifter, Plan *plan, List *children)
 {
@@ -92,36 +101,28 @@ lift_append(Lifter *lifter, Plan *plan, List *children)
 	int width = list_length(plan->targetlist);
 	Lifted *inputs = palloc(count * sizeof(Lifted));
 	bool is_ordered = IsA(plan, Append) && !plan->parallel_aware;
-	bool agree = true;
-	List *order = NIL;
+	List *models = NIL;
 	ListCell *cell;
 
 	for (int i = 0; i < count; i++)
 	{
 		inputs[i] = lift(lifter, list_nth(children, i), is_ordered && lifter->keeps_order);
-		agree &= orders_agree(order, inputs[i].order);
-		if (is_ordered && list_length(inputs[i].order) > list_length(order))
-			order = inputs[i].order;
+		if (is_ordered)
+			models = cover_order(lifter->plan, models, inputs[i].order);
 	}
-
-	/* Orders that have nothing in common serve no join or grouping, but the user may see them. */
-	for (int i = 0; i < count && order != NIL; i++)
-		if (agree)
-			expose_order(lifter, &inputs[i], i, order);
-		else if (lifter->keeps_order)
-			enforce_order(&inputs[i]);
+	for (int i = 0; i < count && models != NIL; i++)
+		expose_order(lifter, &inputs[i], i, models);
 	Lifted rows = append_rows(lifter, inputs, count);
 
-	if (order == NIL || !agree)
+	if (models == NIL)
 		return rows;
 	rows.order = list_make1(key_make(target_column(&rows, (AttrNumber) (width + 1)),
 									 Int8LessOperator, InvalidOid, false));
-	foreach (cell, order)
+	foreach (cell, models)
 	{
-		const Key *key = lfirst(cell);
 		int column = list_nth_int(rows.rel->columns, width + 1 + foreach_current_index(cell));
 
-		rows.order = lappend(rows.order, key_on(column, key));
+		rows.order = lappend(rows.order, key_on(column, lfirst(cell)));
 	}
 	rows.targets = list_truncate(rows.targets, width);
 	return rows;

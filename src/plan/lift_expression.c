@@ -113,6 +113,8 @@ prepare_rows_for(Scope *scope, Lifted *rows, const void *expression)
 	bool is_volatile = contain_volatile_functions((Node *) expression);
 
 	scope->lifter->has_volatile |= is_volatile;
+	if (is_volatile)
+		charge_volatile_calls(scope->lifter);
 	if (is_volatile || scope->lifter->keeps_order)
 		enforce_order(rows);
 }
@@ -126,6 +128,8 @@ apply_conditions(Scope *scope, Lifted *rows, const List *conditions)
 	{
 		Expr *condition = translate(scope, lfirst(cell));
 
+		if (scope->subqueries == NIL)
+			expose_correlated_key(scope->lifter, rows, condition);
 		prepare_rows_for(scope, rows, condition);
 		rows->rel = rel_filter(rows->rel, condition);
 	}

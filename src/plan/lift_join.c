@@ -182,7 +182,7 @@ attach_to_sides(Scope *scope, Lifted *sides[2])
 
 	foreach (cell, subqueries)
 	{
-		Bitmapset *read = rel_free_columns(lfirst(cell));
+		Bitmapset *read = outer_columns_read(scope->lifter, lfirst(cell));
 		bool reads_second = bms_overlap(read, rel_outputs(sides[1]->rel));
 
 		if (reads_second && bms_overlap(read, rel_outputs(sides[0]->rel)))
@@ -194,7 +194,7 @@ attach_to_sides(Scope *scope, Lifted *sides[2])
 }
 
 static Lifted
-lift_inner_side(Lifter *lifter, Join *join, const Lifted *outer)
+lift_inner_side(Lifter *lifter, Join *join, Lifted *outer)
 {
 	Scope scope = {lifter, .outer = outer->targets};
 	List *bindings = IsA(join, NestLoop) ? ((NestLoop *) join)->nestParams : NIL;
@@ -207,8 +207,14 @@ lift_inner_side(Lifter *lifter, Join *join, const Lifted *outer)
 		lifter->parameters[binding->paramno].value = translate(&scope, binding->paramval);
 		lifter->parameters[binding->paramno].varies = true;
 	}
+	double loops = lifter->loops;
+
+	if (bindings != NIL)
+		lifter->loops = Max(loops, 1) * Max(outerPlan(join)->plan_rows, 1);
 	Lifted inner = lift(lifter, innerPlan(join), false);
 
+	lifter->loops = loops;
+	outer->rel = compute_outer_keys(lifter, outer->rel, inner.rel);
 	if (IsA(join, NestLoop) && (bindings != NIL || !IsA(innerPlan(join), Material)) &&
 		rel_contains(inner.rel, rel_is_volatile))
 		refuse(lifter, "a volatile function would be called less often", NULL);
@@ -230,7 +236,8 @@ has_subplan(Node *node, void *context)
 		   (IsA(node, SubPlan) || expression_tree_walker(node, has_subplan, context));
 }
 
-/* An inner join's conditions are left in `later` from the first subquery on. */
+/* An inner join's conditions are left in `later` from the first subquery on, but not its last key.
+ */
 static List *
 translate_conditions(Scope *scope, const Join *join, Lifted *sides[2], List **later)
 {
@@ -243,8 +250,9 @@ translate_conditions(Scope *scope, const Join *join, Lifted *sides[2], List **la
 	foreach (cell, list_concat_copy(key_conditions(join), join->joinqual))
 	{
 		bool is_key = foreach_current_index(cell) < key_count;
+		bool is_only_key = foreach_current_index(cell) == key_count - 1 && conditions == NIL;
 
-		if (join->jointype == JOIN_INNER &&
+		if (join->jointype == JOIN_INNER && !is_only_key &&
 			(has_subplan(lfirst(cell), NULL) || (*later != NIL && !is_key)))
 		{
 			*later = lappend(*later, lfirst(cell));
@@ -264,6 +272,27 @@ translate_conditions(Scope *scope, const Join *join, Lifted *sides[2], List **la
 	return conditions;
 }
 
+/* Whether the conditions have keys, and each needs what would be taken off the top of `input`. */
+static bool
+keys_need_top(const List *conditions, Rel *input)
+{
+	Rel *base = take_off_top(input, &(List *){NIL});
+	Bitmapset *top = bms_difference(rel_outputs(input), rel_outputs(base));
+	bool has_keys = false;
+	Expr *left;
+	Expr *right;
+	ListCell *cell;
+
+	foreach (cell, conditions)
+		if (split_equality(lfirst(cell), &left, &right))
+		{
+			if (!reads(lfirst(cell), top))
+				return false;
+			has_keys = true;
+		}
+	return has_keys;
+}
+
 static Rel *
 join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions)
 {
@@ -276,9 +305,10 @@ join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditi
 	bool is_correlated = bms_overlap(rel_free_columns(second), rel_outputs(first));
 	bool needs_top = bms_overlap(read, bms_difference(rel_outputs(first), rel_outputs(base)));
 
-	if (kind == FULL_JOIN || ((kind != INNER_JOIN || is_correlated) &&
-							  (needs_top || !is_movable(conditions) ||
-							   (is_correlated && rel_contains(second, rel_can_fail)))))
+	if (kind == FULL_JOIN || keys_need_top(conditions, first) ||
+		((kind != INNER_JOIN || is_correlated) &&
+		 (needs_top || !is_movable(conditions) ||
+		  (is_correlated && rel_contains(second, rel_can_fail)))))
 	{
 		base = first;
 		raised = NIL;
@@ -286,7 +316,8 @@ join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditi
 	if (kind != INNER_JOIN)
 		return put_on_top(join_correlated(lifter, kind, base, second, conditions), raised);
 
-	second = take_off_top(second, &raised);
+	if (!keys_need_top(conditions, second))
+		second = take_off_top(second, &raised);
 	Rel *result = put_on_top(join_correlated(lifter, kind, base, second, NIL), raised);
 
 	foreach (cell, conditions)

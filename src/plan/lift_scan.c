@@ -9,7 +9,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/plancat.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -19,14 +18,6 @@
 
 /* Up to this many VALUES rows that can fail become programs, whose errors can be held back. */
 #define MOST_COMPILED_ROWS 100
-
-/* What laser's scans cost, in the stock planner's units. */
-#define COLUMNAR_ROW_COST 0.001
-#define HEAP_ROW_COST 0.004
-#define HEAP_PAGE_COST 0.2
-
-/* How much more that is when PostgreSQL has to test every row, instead of an index. */
-#define BACKEND_ROW_COST 0.02
 
 static Oid
 table_oid(const Scope *scope)
@@ -135,29 +126,6 @@ apply_index(Scope *scope, Lifted *rows, Oid index_id, List *conditions, List *di
 	index_close(index, NoLock);
 }
 
-static void
-charge_scan(Scope *scope, bool backend_replaces_index)
-{
-	Relation relation = table_open(table_oid(scope), NoLock);
-	BlockNumber pages;
-	double rows;
-	double all_visible;
-
-	if (relation_is_laser(relation))
-	{
-		rows = table_estimate_rows(relation);
-		scope->lifter->scan_cost += COLUMNAR_ROW_COST * rows;
-	}
-	else
-	{
-		estimate_rel_size(relation, NULL, &pages, &rows, &all_visible);
-		scope->lifter->scan_cost += HEAP_PAGE_COST * pages + HEAP_ROW_COST * rows;
-	}
-	if (backend_replaces_index)
-		scope->lifter->scan_cost += BACKEND_ROW_COST * rows;
-	table_close(relation, NoLock);
-}
-
 Lifted
 lift_table_scan(Lifter *lifter, Scan *scan)
 {
@@ -187,9 +155,12 @@ lift_table_scan(Lifter *lifter, Scan *scan)
 	/* An index looks at few rows, and is given its operands once. */
 	if (!IsA(scan, SeqScan) && !IsA(scan, ForeignScan) && rel_contains(rows.rel, rel_can_fail))
 		lifter->result.overreaches = true;
-	if (!IsA(scan, ForeignScan))
-		charge_scan(&scope, rel_contains(rows.rel, rel_calls_backend));
-	return finish_node(&scope, rows, &scan->plan);
+	charge_scan(lifter, table_oid(&scope), rel_contains(rows.rel, rel_calls_backend));
+	Bitmapset *probed = rel_free_columns(rows.rel);
+
+	apply_conditions(&scope, &rows, scan->plan.qual);
+	charge_index_probes(lifter, table_oid(&scope), &rows, probed);
+	return apply_targets(&scope, rows, scan->plan.targetlist);
 }
 
 static Lifted
@@ -258,6 +229,9 @@ lift_cte_scan(Lifter *lifter, CteScan *scan)
 		parameter->shared = palloc0(sizeof(SharedRel));
 		parameter->shared->body = rows.rel;
 	}
+
+	/* In a correlated subquery the reader is joined to the outer values, which loses its order. */
+	rows.is_in_order &= lifter->loops == 0;
 	return finish_scan(lifter, read_shared(lifter, parameter->shared, &rows), &scan->scan);
 }
 

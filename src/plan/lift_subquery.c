@@ -55,7 +55,15 @@ lift_body(Scope *scope, const SubPlan *subplan)
 
 	bind_parameters(lifter, subplan->parParam, translate(scope, subplan->args));
 	double scan_cost = lifter->scan_cost;
+	double loops = lifter->loops;
+
+	/* No node says how often it calls a subquery, but its cost includes the calls. */
+	if (subplan->parParam != NIL)
+		lifter->loops =
+			Max(loops, 1) * Max(lifter->node->total_cost / Max(subplan->per_call_cost, 1), 1);
 	Lifted rows = lift(lifter, body, false);
+
+	lifter->loops = loops;
 
 	/* The stock planner charges these to some other node, or once and for all. */
 	if (subplan->parParam == NIL)
@@ -145,6 +153,7 @@ join_quantified(Scope *scope, const SubPlan *subplan, Lifted rows)
 
 	if (contain_volatile_functions((Node *) test))
 		refuse(scope->lifter, "a subquery is volatile or cannot be lifted", NULL);
+	expose_test_keys(scope->lifter, make_ands_implicit(test));
 	if (subplan->unknownEqFalse && !is_all)
 		join->conditions = make_ands_implicit(test);
 	else
@@ -286,7 +295,8 @@ attach_subqueries(Scope *scope, Lifted *rows)
 	foreach (cell, scope->subqueries)
 	{
 		Rel *pending = lfirst(cell);
-		Rel *join = join_correlated(scope->lifter, pending->join, rows->rel, rel_input(pending),
+		Rel *outer = compute_outer_keys(scope->lifter, rows->rel, pending);
+		Rel *join = join_correlated(scope->lifter, pending->join, outer, rel_input(pending),
 									pending->conditions);
 
 		join->columns = pending->columns;

@@ -29,6 +29,13 @@ typedef struct Parameter
 	SharedRel *shared;
 } Parameter;
 
+/* A column that a subquery or a nested loop's inner side wants computed for the outer rows. */
+typedef struct OuterKey
+{
+	int column;
+	Expr *value;
+} OuterKey;
+
 typedef struct Lifter
 {
 	const PlannedStmt *statement;
@@ -42,6 +49,9 @@ typedef struct Lifter
 
 	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
 	double scan_cost; /* of the tables so far, in the stock planner's units */
+	const Plan *node; /* the current one */
+	double loops;     /* for how many outer rows the stock plan runs it; 0 if it has none */
+	List *outer_keys; /* OuterKey */
 	bool has_volatile;
 	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
 } Lifter;
@@ -106,6 +116,24 @@ Lifted append_rows(Lifter *lifter, const Lifted *inputs, int count);
 
 /* A join's second input may read its first's columns: turns that into conditions, or marks it. */
 Rel *join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions);
+
+/* Makes an equality of `rows` with an outer row one that a hash table can serve, if it can be. */
+void expose_correlated_key(Lifter *lifter, Lifted *rows, Expr *condition);
+
+/* The same for a subquery's test, whose right operands are columns. Takes a List of conditions. */
+void expose_test_keys(Lifter *lifter, List *conditions);
+
+/* Adds to `outer` the keys that `reader` wants of it. */
+Rel *compute_outer_keys(Lifter *lifter, Rel *outer, const Rel *reader);
+
+/* Like rel_free_columns(), with what they are computed from instead of such keys. */
+Bitmapset *outer_columns_read(const Lifter *lifter, const Rel *reader);
+
+/* These add to `scan_cost` what laser pays where the stock plan takes a short cut. */
+void charge_scan(Lifter *lifter, Oid table, bool backend_replaces_index);
+void charge_index_probes(Lifter *lifter, Oid table, const Lifted *rows, const Bitmapset *probed);
+void charge_whole_result(Lifter *lifter, const Plan *plan);
+void charge_volatile_calls(Lifter *lifter);
 
 /* Each row `count` times, which is a bigint. */
 Rel *repeat_by_count(Lifter *lifter, Rel *input, Expr *count);

@@ -235,6 +235,13 @@ ascending(int number)
 	return key_make(number, Int8LessOperator, InvalidOid, false);
 }
 
+static bool
+numbers_its_rows(const Rel *rel)
+{
+	return (rel->kind == REL_EXPAND || rel->kind == REL_VALUES || rel->kind == REL_STOCK) &&
+		   rel->columns != NIL;
+}
+
 /* The operators above may rely on the order that `rel` has, and a join does not keep it. */
 static Bound
 bind_independent(Rel *rel, const Domain *domain)
@@ -245,7 +252,7 @@ bind_independent(Rel *rel, const Domain *domain)
 
 	if (source->kind == REL_SORT)
 		sort->keys = source->keys;
-	else if ((source->kind == REL_EXPAND || source->kind == REL_VALUES) && source->columns != NIL)
+	else if (numbers_its_rows(source))
 		sort->keys = list_make1(ascending(llast_int(source->columns)));
 	return (Bound){sort->keys != NIL ? sort : bound.rel, bound.copies};
 }

@@ -1,0 +1,95 @@
+"""What a stock plan owes to its indexes, hashed subqueries and partitions is not lost in laser."""
+
+import re
+
+import pytest
+
+TABLES = """
+CREATE TABLE big AS
+SELECT i id, i % 1000 k, i % 7 z, i * 7919 % 50021 ts, 'n' || i % 500 s, (i % 50)::numeric(10, 2) n2
+FROM generate_series(1, 50000) i;
+CREATE UNIQUE INDEX ON big (id);
+CREATE INDEX ON big (ts);
+CREATE INDEX ON big (k, ts DESC);
+CREATE INDEX ON big (lower(s), ts);
+CREATE TABLE small AS
+SELECT i id, i % 100 k, i * 37 lo, i * 37 + 5 hi, ARRAY[i, i + 9] ids,
+       (i % 50)::numeric(10, 2) n2, (i % 50)::numeric(10, 3) n3
+FROM generate_series(1, 1000) i;
+CREATE TABLE parts (z text, a int) PARTITION BY RANGE (a);
+CREATE TABLE part_1 PARTITION OF parts FOR VALUES FROM (0) TO (1000);
+CREATE TABLE part_2 PARTITION OF parts FOR VALUES FROM (1000) TO (2000);
+INSERT INTO parts SELECT 'x', i * 7 % 2000 FROM generate_series(1, 6000) i;
+CREATE INDEX ON part_1 (z, a);
+CREATE INDEX ON part_2 (a);
+ANALYZE big, small, parts;
+"""
+
+
+@pytest.fixture(scope="module")
+def db(module_db):
+    module_db.twins(TABLES)
+    return module_db
+
+
+def plan(db, query, mode, options="COSTS OFF", **settings):
+    with db.on("laser", mode, **settings):
+        return db.explain(query, options)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT ON (lower(s)) lower(s), ts FROM big ORDER BY lower(s), ts",
+        "SELECT DISTINCT ON (z, k) z, k, ts FROM big WHERE z = 1 ORDER BY z, k, ts",
+        "SELECT DISTINCT ON (small.id) small.id, ts FROM big JOIN small ON small.id = big.k"
+        " ORDER BY small.id, ts DESC",
+    ],
+)
+@pytest.mark.parametrize("sorts", ["on", "off"])
+def test_distinct_on_picks_the_first_row_whatever_gives_the_order(db, query, sorts):
+    db.same(query, ordered=True, enable_sort=sorts)
+
+
+def test_partitions_with_different_indexes_keep_the_order_of_their_groups(db):
+    query = "SELECT a, count(*) FROM parts WHERE z = 'x' GROUP BY a ORDER BY a"
+    db.same(query, ordered=True, enable_sort="off", enable_hashagg="off")
+
+
+def test_a_runtime_filter_does_not_pass_to_a_partner_of_another_scale(db):
+    assert db.same(
+        "SELECT id FROM small WHERE id < 9 AND n2 IN"
+        " (SELECT big.n2 FROM big JOIN small ON big.n2 = n3 WHERE small.id < 60 GROUP BY 1)"
+    )
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM small JOIN big ON ts BETWEEN lo AND hi",
+        "SELECT count(*) FROM small JOIN big ON big.id = ANY (ids)",
+        "SELECT count(*) FROM small JOIN big ON big.id = small.id OR ts = lo",
+        "SELECT sum((SELECT sum(id) FROM big WHERE ts BETWEEN lo AND hi)) FROM small",
+    ],
+)
+def test_index_probes_that_are_not_for_equality_stay_on_the_stock_executor(db, query):
+    assert "Fusion Scan on big" not in plan(db, query, "auto", laser_min_cost=0)
+    db.same(query, mode="auto", laser_min_cost=0)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT count(*) FROM small JOIN big ON big.id = small.id + 1",
+        "SELECT sum((SELECT ts FROM big WHERE big.id = small.id + 1)) FROM small",
+        "SELECT sum((SELECT max(hi) FROM small s WHERE s.id - 1 = small.k * 2)) FROM small",
+        "SELECT count(*) FROM big WHERE id + 1 NOT IN (SELECT lo FROM small)",
+        "SELECT count(*) FROM big WHERE (id + 1, k) IN (SELECT lo, k FROM small) OR k = 3",
+        "SELECT count(*) FROM big WHERE EXISTS (SELECT FROM small WHERE lo = big.id + 1) OR k = 3",
+        "SELECT count(*) FROM big JOIN small ON big.id = (SELECT max(id) FROM big WHERE ts = lo)",
+    ],
+)
+def test_a_computed_operand_of_an_equality_is_a_hash_key(db, query):
+    db.same(query)
+    text = plan(db, query, "require")
+    assert text.count(" Join") == len(re.findall(r"Join\n *(Condition|Test): [^-+*\n]*\n", text))
