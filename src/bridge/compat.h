@@ -52,6 +52,7 @@
 #else
 #define snapshots_expire() OldSnapshotThresholdActive()
 #define SINCE_17(...)
+#define F_PG_COLUMN_TOAST_CHUNK_ID InvalidOid
 #endif
 
 #if PG_VERSION_NUM >= 180000
@@ -63,6 +64,10 @@
 #define interpretation_strategy(meaning) ((int) (meaning)->cmptype)
 #define allow_pruned_relations(estate)                                                             \
 	((estate)->es_unpruned_relids = bms_add_range(NULL, 1, (int) (estate)->es_range_table_size))
+#define pruning_of(append, statement)                                                              \
+	((append)->part_prune_index < 0                                                                \
+		 ? NULL                                                                                    \
+		 : list_nth((statement)->partPruneInfos, (append)->part_prune_index))
 #define F_REVERSE F_REVERSE_TEXT
 #define lc_collate_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->collate_is_c)
 #define lc_ctype_is_c(oid) (OidIsValid(oid) && pg_newlocale_from_collation(oid)->ctype_is_c)
@@ -73,6 +78,7 @@
 #define JOIN_RIGHT_SEMI (-2)
 #define interpretation_strategy(meaning) ((meaning)->strategy)
 #define allow_pruned_relations(estate) ((void) (estate))
+#define pruning_of(append, statement) ((append)->part_prune_info)
 #define ONLY_IN_18(...)
 #define BEFORE_18(...) , __VA_ARGS__
 #define parallel_scan_set_relation(scan, relation) ((scan)->phs_relid = RelationGetRelid(relation))

@@ -210,8 +210,15 @@ static const CustomScanMethods scan_methods = {"Laser", create_state};
 void
 custom_scan_expect_all_rows(PlanState *node)
 {
-	if (IsA(node, CustomScanState) && ((CustomScanState *) node)->methods == &exec_methods)
-		((LaserState *) node)->reads_all_rows = true;
+	bool is_inserted = IsA(node, ModifyTableState);
+
+	node = is_inserted ? outerPlanState(node) : node;
+	if (!IsA(node, CustomScanState) || ((CustomScanState *) node)->methods != &exec_methods)
+		return;
+	LaserState *self = (LaserState *) node;
+
+	/* A volatile function in a stock subplan may look at the rows inserted so far. */
+	self->reads_all_rows = !is_inserted || self->lifting->stock_rels == NIL;
 }
 
 List *

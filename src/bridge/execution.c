@@ -11,6 +11,7 @@
 #include "bridge/spill_device.h"
 #include "exec/funnel.h"
 #include "exec/scalar.h"
+#include "exec/spool.h"
 #include "plan/optimize.h"
 
 /* Tables take bits from both ends of a hash. */
@@ -28,6 +29,7 @@ struct Execution
 	Operator **scalars; /* the operator of each ScalarQuery that has to be run */
 	Operator *root;
 	List *expression_contexts; /* the operators', which a rescan would otherwise pile up */
+	OperatorStats spool_stats;
 
 	Lane lane;
 	Cursor *cursor;
@@ -61,6 +63,21 @@ start_run(Execution *execution)
 			lappend(execution->builder.compiler.scalars, &((ScalarQuery *) lfirst(cell))->value);
 }
 
+/* A consumer that may stop early cannot be made to wait for the last row. */
+static Operator *
+build_root(Execution *execution, bool may_stop)
+{
+	const LogicalPlan *plan = execution->query->plan;
+	Operator *root = build_rel(&execution->builder, plan->root, (Demand){may_stop, NO_LIMIT});
+	List *columns = column_list(plan->root->needed);
+
+	if (may_stop || !plan->is_all_or_nothing)
+		return root;
+	return spool_reader_create((OperatorBase){root->run, NULL, root->shape},
+							   spool_create(root, &execution->spool_stats),
+							   positions_of(columns, columns));
+}
+
 static void
 build_operators(Execution *execution, bool may_stop)
 {
@@ -80,8 +97,7 @@ build_operators(Execution *execution, bool may_stop)
 			execution->scalars[foreach_current_index(cell)] = funnel_create(
 				build_rel(&execution->builder, scalar->rel, (Demand){true, NO_LIMIT}));
 	}
-	execution->root =
-		funnel_create(build_rel(&execution->builder, plan->root, (Demand){may_stop, NO_LIMIT}));
+	execution->root = funnel_create(build_root(execution, may_stop));
 }
 
 static bool

@@ -13,6 +13,9 @@
 #include "bridge/declined.h"
 #include "bridge/engine.h"
 #include "bridge/routing.h"
+#include "plan/synthesize.h"
+
+#define STREAMING_STARTUP_SHARE 0.01
 
 #define DOUBTFUL_SHARE 0.05
 
@@ -54,13 +57,28 @@ is_plain_scan(const Plan *plan)
 		   IsA(plan, BitmapHeapScan) || IsA(plan, Append);
 }
 
+static bool
+is_cursor(const PlannedStmt *statement)
+{
+	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
+		   ActivePortal->name[0] != '\0' && list_member_ptr(ActivePortal->stmts, statement);
+}
+
 /* UPDATE ... WHERE CURRENT OF looks for the stock scan in a cursor's plan. */
 static bool
 may_be_updated_through(const PlannedStmt *statement)
 {
-	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
-		   ActivePortal->name[0] != '\0' && list_member_ptr(ActivePortal->stmts, statement) &&
-		   is_plain_scan(statement->planTree);
+	return is_cursor(statement) && is_plain_scan(statement->planTree);
+}
+
+/* Planned for its first rows, which the stock executor has long before the others. */
+static bool
+is_streaming_cursor(const PlannedStmt *statement)
+{
+	const Plan *top = statement->planTree;
+
+	return is_cursor(statement) && (ActivePortal->cursorOptions & CURSOR_OPT_FAST_PLAN) != 0 &&
+		   top->startup_cost < STREAMING_STARTUP_SHARE * top->total_cost;
 }
 
 /* Whether it scans a table, or runs a subquery, anew for each row of something else. */
@@ -107,6 +125,8 @@ obstacle_in(const PlannedStmt *statement, LaserMode mode)
 		return "it locks rows";
 	if (mode != MODE_REQUIRE && may_be_updated_through(statement))
 		return "it is a cursor that WHERE CURRENT OF may use";
+	if (mode == MODE_AUTO && is_streaming_cursor(statement))
+		return "it is a cursor whose first rows are cheap";
 	return NULL;
 }
 
@@ -159,6 +179,33 @@ materialized(Plan *plan)
 	return material;
 }
 
+/* The planner lets a scan offer all columns of its table, and expects few of them to be read. */
+static void
+drop_unread_columns(const Rel *rel)
+{
+	ListCell *entry;
+	ListCell *column;
+
+	if (!IsA(rel->stock, SeqScan) && !IsA(rel->stock, IndexScan) &&
+		!IsA(rel->stock, BitmapHeapScan) && !IsA(rel->stock, SampleScan))
+		return;
+	forboth (entry, rel->stock->targetlist, column, rel->columns)
+	{
+		Expr **value = &lfirst_node(TargetEntry, entry)->expr;
+
+		if (IsA(*value, Var) && !bms_is_member(lfirst_int(column), rel->needed))
+			*value = make_null_like(*value);
+	}
+}
+
+/* For the same reason it would be dear to hand a whole table to a stock node. */
+static bool
+is_worth_lifting(const Router *router, const Plan *plan)
+{
+	return plan->total_cost >= router->least_cost &&
+		   (plan == router->statement->planTree || !IsA(plan, SeqScan) || plan->qual != NIL);
+}
+
 static void
 route(Router *router, Plan **place, bool is_reread)
 {
@@ -166,7 +213,7 @@ route(Router *router, Plan **place, bool is_reread)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (plan == NULL || (router->mode == MODE_AUTO && plan->total_cost < router->least_cost))
+	if (plan == NULL || (router->mode == MODE_AUTO && !is_worth_lifting(router, plan)))
 		return;
 	Lifting lifting = lift_plan(router->statement, plan, router->mode);
 
@@ -174,7 +221,8 @@ route(Router *router, Plan **place, bool is_reread)
 		router->refusal = lifting.refusal;
 	if (lifting.plan == NULL)
 	{
-		route_children(router, plan);
+		if (!lifting.is_left_whole)
+			route_children(router, plan);
 		return;
 	}
 	foreach (cell, lifting.stock_rels)
@@ -183,6 +231,7 @@ route(Router *router, Plan **place, bool is_reread)
 
 		/* The original stays as it is, for EXPLAIN and for a second opinion. */
 		rel->stock = copyObject(rel->stock);
+		drop_unread_columns(rel);
 		route_children(router, rel->stock);
 	}
 	router->routed++;

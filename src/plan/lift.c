@@ -10,6 +10,7 @@
 
 #include "lake/options.h"
 #include "plan/lifter.h"
+#include "plan/prune.h"
 #include "plan/unnest.h"
 
 /* A saving that is not worth a part on the stock executor, in its planner's units. */
@@ -20,6 +21,12 @@ refuse(Lifter *lifter, const char *phrase, const char *detail)
 {
 	if (lifter->refusal.phrase == NULL)
 		lifter->refusal = (Refusal){phrase, detail};
+}
+
+void
+refuse_whole(Lifter *lifter, const char *phrase)
+{
+	lifter->whole_refusal = phrase;
 }
 
 const char *
@@ -419,6 +426,7 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 	Lifter lifter = {
 		.statement = statement,
 		.mode = mode,
+		.is_rerun = !bms_is_empty(top->extParam),
 		.plan = palloc0(sizeof(LogicalPlan)),
 		.parameters = palloc0(list_length(statement->paramExecTypes) * sizeof(Parameter)),
 	};
@@ -428,6 +436,8 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 		return (Lifting){.refusal = {"unsupported plan node", "half of a join or an aggregate"}};
 	Lifted rows = lift(&lifter, top, true);
 
+	if (lifter.whole_refusal != NULL)
+		return (Lifting){.refusal = {lifter.whole_refusal}, .is_left_whole = true};
 	if (rel_is_stock(rows.rel) && rows.rel->stock == top)
 		return (Lifting){.refusal = lifter.result.refusal};
 	if (lifter.result.overreaches && lifter.has_volatile)
@@ -444,6 +454,9 @@ lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
 			lifter.result.stock_rels = list_concat_unique_ptr(
 				lifter.result.stock_rels,
 				rels_where(((ScalarQuery *) lfirst(cell))->rel, rel_is_stock));
+	if (lifter.result.stock_rels != NIL)
+		prune_plan(lifter.plan);
+	lifter.plan->is_all_or_nothing = lifter.result.overreaches;
 	if (!lifter.result.overreaches && !lifter.has_volatile && lifter.result.stock_rels == NIL)
 		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);
 	lifter.result.plan = lifter.plan;

@@ -25,6 +25,8 @@ typedef struct Lifting
 	 * can then tell whether the error is real.
 	 */
 	bool overreaches;
+
+	bool is_left_whole; /* without `plan`: no part below the top node is to be lifted either */
 } Lifting;
 
 Lifting lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode);

@@ -5,6 +5,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "plan/lifter.h"
+#include "plan/partition_pruning.h"
 
 Lifted
 append_rows(Lifter *lifter, const Lifted *inputs, int count)
@@ -101,6 +102,7 @@ lift_append(Lifter *lifter, Plan *plan, List *children)
 	int width = list_length(plan->targetlist);
 	Lifted *inputs = palloc(count * sizeof(Lifted));
 	bool is_ordered = IsA(plan, Append) && !plan->parallel_aware;
+	int heap_scans = lifter->heap_scans;
 	List *models = NIL;
 	ListCell *cell;
 
@@ -114,6 +116,11 @@ lift_append(Lifter *lifter, Plan *plan, List *children)
 		expose_order(lifter, &inputs[i], i, models);
 	Lifted rows = append_rows(lifter, inputs, count);
 
+	/* Zone maps do for laser partitions what such pruning does. */
+	rows.rel->pruning = run_time_pruning(lifter->statement, plan);
+	if (lifter->mode == MODE_AUTO && rows.rel->pruning != NULL && lifter->heap_scans > heap_scans &&
+		pruning_reads_subquery(rows.rel->pruning) && !plan_reads_varying_parameter(lifter, plan))
+		refuse(lifter, "the stock plan reads far less", NULL);
 	if (models == NIL)
 		return rows;
 	rows.order = list_make1(key_make(target_column(&rows, (AttrNumber) (width + 1)),

@@ -51,6 +51,7 @@ charge_scan(Lifter *lifter, Oid table, bool backend_replaces_index)
 
 	lifter->scan_cost +=
 		pages > 0 ? HEAP_PAGE_COST * pages + HEAP_ROW_COST * rows : COLUMNAR_ROW_COST * rows;
+	lifter->heap_scans += pages > 0;
 	if (backend_replaces_index)
 		lifter->scan_cost += BACKEND_ROW_COST * rows;
 }

@@ -5,6 +5,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
 #include "plan/lifter.h"
 
@@ -43,6 +44,14 @@ translate_var(Scope *scope, const Var *var)
 	return make_null_like((const Expr *) var);
 }
 
+/* In laser a value is never compressed or out of line. */
+static bool
+looks_at_stored_form(Oid function)
+{
+	return function == F_PG_COLUMN_SIZE || function == F_PG_COLUMN_COMPRESSION ||
+		   function == F_PG_COLUMN_TOAST_CHUNK_ID;
+}
+
 static Node *
 translate_node(Node *node, Scope *scope)
 {
@@ -69,6 +78,10 @@ translate_node(Node *node, Scope *scope)
 		case T_CurrentOfExpr:
 			refuse(scope->lifter, "unsupported expression", NULL);
 			return (Node *) make_null_like((Expr *) node);
+		case T_FuncExpr:
+			if (looks_at_stored_form(((FuncExpr *) node)->funcid))
+				refuse_whole(scope->lifter, "a function asks how a value is stored");
+			break;
 		case T_BoolExpr:
 		case T_CaseExpr:
 		case T_CoalesceExpr:

@@ -126,6 +126,20 @@ apply_index(Scope *scope, Lifted *rows, Oid index_id, List *conditions, List *di
 	index_close(index, NoLock);
 }
 
+static bool
+is_stock_parameter(Node *node, void *context)
+{
+	return node != NULL && ((IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
+							 ((Param *) node)->paramid >= 0) ||
+							expression_tree_walker(node, is_stock_parameter, context));
+}
+
+static bool
+reads_stock_parameter(const Rel *rel)
+{
+	return is_stock_parameter((Node *) rel->conditions, NULL);
+}
+
 Lifted
 lift_table_scan(Lifter *lifter, Scan *scan)
 {
@@ -155,7 +169,11 @@ lift_table_scan(Lifter *lifter, Scan *scan)
 	/* An index looks at few rows, and is given its operands once. */
 	if (!IsA(scan, SeqScan) && !IsA(scan, ForeignScan) && rel_contains(rows.rel, rel_can_fail))
 		lifter->result.overreaches = true;
-	charge_scan(lifter, table_oid(&scope), rel_contains(rows.rel, rel_calls_backend));
+	if (lifter->mode == MODE_AUTO && lifter->is_rerun &&
+		rel_contains(rows.rel, reads_stock_parameter))
+		refuse_whole(lifter, "it probes an index for each outer row");
+	if (!IsA(scan, ForeignScan))
+		charge_scan(lifter, table_oid(&scope), rel_contains(rows.rel, rel_calls_backend));
 	Bitmapset *probed = rel_free_columns(rows.rel);
 
 	apply_conditions(&scope, &rows, scan->plan.qual);

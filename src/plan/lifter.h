@@ -46,12 +46,15 @@ typedef struct Lifter
 
 	/* Once this is set, lifting goes on with nonsense until it reaches a node that can stay. */
 	Refusal refusal;
+	const char *whole_refusal;
 
 	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
 	double scan_cost; /* of the tables so far, in the stock planner's units */
+	int heap_scans;
 	const Plan *node; /* the current one */
 	double loops;     /* for how many outer rows the stock plan runs it; 0 if it has none */
 	List *outer_keys; /* OuterKey */
+	bool is_rerun;    /* the top node reads values of the stock nodes around it */
 	bool has_volatile;
 	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
 } Lifter;
@@ -73,6 +76,9 @@ typedef struct Scope
 } Scope;
 
 void refuse(Lifter *lifter, const char *phrase, const char *detail);
+
+/* Refuses the top node, with all below it. */
+void refuse_whole(Lifter *lifter, const char *phrase);
 
 Lifted lift(Lifter *lifter, Plan *plan, bool keeps_order);
 

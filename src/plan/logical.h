@@ -91,6 +91,8 @@ struct Rel
 	int64 rank_limit; /* if not 0, a window's rows whose rank() is greater are not wanted */
 	double fanout;    /* an expansion's rows for each of its input, as the stock planner expects */
 
+	PartitionPruneInfo *pruning; /* of an append that is yet to lose some of its inputs */
+
 	Bitmapset *needed; /* the columns that it delivers, in the order of their numbers */
 	double rows;       /* an estimate */
 	double table_rows; /* the same, before the conditions of a scan */
@@ -132,6 +134,9 @@ typedef struct LogicalPlan
 	Rel *root;
 	List *targets; /* the column of each entry of the stock plan's target list */
 	List *scalars; /* ScalarQuery; one may read those before it */
+
+	/* It may fail where the stock plan would not, which can take over only before the first row. */
+	bool is_all_or_nothing;
 } LogicalPlan;
 
 int plan_add_column(LogicalPlan *plan, Oid type, int32 typmod, Oid collation, const char *name);

@@ -9,6 +9,7 @@
 #include "plan/estimate.h"
 #include "plan/join_order.h"
 #include "plan/optimize.h"
+#include "plan/partition_pruning.h"
 #include "plan/preaggregate.h"
 #include "plan/prune.h"
 #include "plan/simplify.h"
@@ -139,6 +140,7 @@ optimize_plan(Builder *builder)
 	LogicalPlan *plan = builder->plan;
 	ListCell *cell;
 
+	prune_partitions(builder);
 	simplify_plan(builder);
 	foreach (cell, plan->scalars)
 	{

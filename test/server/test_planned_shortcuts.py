@@ -22,6 +22,7 @@ CREATE TABLE part_2 PARTITION OF parts FOR VALUES FROM (1000) TO (2000);
 INSERT INTO parts SELECT 'x', i * 7 % 2000 FROM generate_series(1, 6000) i;
 CREATE INDEX ON part_1 (z, a);
 CREATE INDEX ON part_2 (a);
+CREATE TABLE documents AS SELECT i id, repeat(md5(i::text), 300) body FROM generate_series(1, 9) i;
 ANALYZE big, small, parts;
 """
 
@@ -93,3 +94,62 @@ def test_a_computed_operand_of_an_equality_is_a_hash_key(db, query):
     db.same(query)
     text = plan(db, query, "require")
     assert text.count(" Join") == len(re.findall(r"Join\n *(Condition|Test): [^-+*\n]*\n", text))
+
+
+@pytest.mark.parametrize(("value", "scanned"), [(5, "part_1"), (1500, "part_2"), (-1, "part_1")])
+@pytest.mark.parametrize("method", ["heap", "laser"])
+def test_partitions_are_pruned_by_a_stable_function(db, method, value, scanned):
+    db.configure({"test.a": str(value)})
+    query = "SELECT count(*) FROM parts WHERE a = current_setting('test.a')::int"
+    db.same(query, method=method)
+    with db.on(method, "require"):
+        assert re.findall(r"Scan on (\w+)", db.explain(query)) == [scanned]
+
+
+def test_a_generic_plan_is_pruned_anew_for_each_execution(db):
+    with db.on("laser", "require", plan_cache_mode="force_generic_plan"):
+        db.execute("PREPARE from_a (int) AS SELECT count(*) FROM parts WHERE a >= $1")
+        counts = [db.value(f"EXECUTE from_a ({a})") for a in (1500, 500, 2500, "NULL")]
+        assert counts == [1500, 4500, 0, 0]
+        assert "part_1" not in db.explain("EXECUTE from_a (1500)")
+
+
+def test_heap_partitions_that_a_subquery_rules_out_are_not_read(db):
+    query = "SELECT count(*) FROM parts WHERE a >= (SELECT max(id) FROM small)"
+    db.same(query, method="heap", mode="auto", laser_min_cost=0)
+    with db.on("heap", "auto", laser_min_cost=0):
+        assert "never executed" in db.explain(query, "ANALYZE")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id FROM big WHERE z = 0 OR 100 / z IN (SELECT k FROM small)",
+        "SELECT id FROM big WHERE id <= 40000 OR 100 / (id - 40000) IN (SELECT id FROM small)",
+    ],
+)
+def test_a_row_that_skips_a_subquery_raises_no_error_of_it_however_late(db, query):
+    db.same(query)
+    with db.on("laser", "always"):
+        inserted = db.execute(f"CREATE TEMP TABLE ids (id int); INSERT INTO ids {query}")
+        inserted.nextset()
+        assert inserted.rowcount == len(db.rows(query))
+        db.execute("DROP TABLE ids")
+
+
+def test_the_stored_size_of_a_heap_value_is_its_compressed_one(db):
+    db.same("SELECT sum(pg_column_size(body)) FROM documents", method="heap", mode="always")
+
+
+def test_a_cursor_over_a_huge_join_starts_without_computing_it(db):
+    with (
+        db.on("laser", "auto", temp_file_limit="16MB", laser_memory_limit="64MB"),
+        db.transaction(),
+    ):
+        db.execute("DECLARE pairs NO SCROLL CURSOR FOR SELECT * FROM big a JOIN big b USING (k)")
+        assert len(db.rows("FETCH 10 FROM pairs")) == 10
+
+
+def test_a_stock_index_scan_feeds_laser_the_columns_that_it_needs(db):
+    query = "SELECT z, max(s), sum(n2) FROM big WHERE ts < 40 GROUP BY z"
+    db.same(query, mode="auto", laser_min_cost=0)
