@@ -148,7 +148,6 @@ string_list_decode(StringList *list, const uint16_t *rows, int count, ByteString
 				   Arena *arena)
 {
 	const uint32_t *starts = list->starts;
-	const char *bytes = list->bytes;
 
 	require_intact(rows[count - 1] < list->count);
 	if (list->storage == STRINGS_SYMBOLS)
@@ -156,13 +155,15 @@ string_list_decode(StringList *list, const uint16_t *rows, int count, ByteString
 		symbols_decode(&list->symbols, starts, rows, count, strings, arena);
 		return;
 	}
-	for (int i = 0; i < count && list->storage == STRINGS_ZSTD; i++)
-		bytes = zstd_expose(list->zstd, starts[rows[i]], starts[rows[i] + 1]);
 	for (int i = 0; i < count; i++)
 	{
 		uint32_t start = starts[rows[i]];
+		uint32_t length = starts[rows[i] + 1] - start;
+		char *copy = list->storage == STRINGS_ZSTD ? arena_alloc(arena, length + 1) : NULL;
 
-		strings[i] = string_of_padded(bytes + start, starts[rows[i] + 1] - start);
+		if (copy != NULL)
+			zstd_read(list->zstd, start, start + length, copy);
+		strings[i] = string_of_padded(copy != NULL ? copy : list->bytes + start, length);
 	}
 }
 

@@ -14,9 +14,9 @@ struct ZstdBlocks
 	const uint32_t *bounds;
 	const char *frames;
 	size_t frames_size;
-	char *bytes;
 	size_t size;
-	bool *exposed; /* per block */
+	size_t kept_block;
+	char kept[BLOCK_SIZE];
 };
 
 static size_t
@@ -81,14 +81,13 @@ ZstdBlocks *
 zstd_open(const ZstdLayout *layout, size_t size, const ChunkImage *image)
 {
 	size_t count = divide_up(size, BLOCK_SIZE);
-	ZstdBlocks *blocks = arena_new(image->arena, ZstdBlocks, 1);
+	ZstdBlocks *blocks = arena_array(image->arena, ZstdBlocks, 1);
 
 	blocks->bounds = image_section(image, layout->bounds, (count + 1) * sizeof(uint32_t));
 	blocks->frames_size = blocks->bounds[count];
 	blocks->frames = image_section(image, layout->frames, blocks->frames_size);
-	blocks->bytes = arena_alloc(image->arena, size);
 	blocks->size = size;
-	blocks->exposed = arena_new(image->arena, bool, count);
+	blocks->kept_block = SIZE_MAX;
 	return blocks;
 }
 
@@ -98,21 +97,27 @@ decompress_block(const char *frame, size_t frame_size, char *bytes, size_t lengt
 	require_intact(ZSTD_decompress(bytes, length, frame, frame_size) == length);
 }
 
-const char *
-zstd_expose(ZstdBlocks *blocks, size_t start, size_t end)
+void
+zstd_read(ZstdBlocks *blocks, size_t start, size_t end, char *destination)
 {
-	for (size_t block = start / BLOCK_SIZE; block * BLOCK_SIZE < end; block++)
+	while (start < end)
 	{
+		size_t block = start / BLOCK_SIZE;
+		size_t length = lesser(end, (block + 1) * BLOCK_SIZE) - start;
 		const uint32_t *bounds = blocks->bounds + block;
 
-		if (blocks->exposed[block])
-			continue;
-		require_intact(bounds[0] <= bounds[1] && bounds[1] <= blocks->frames_size);
-		decompress_block(blocks->frames + bounds[0], bounds[1] - bounds[0],
-						 blocks->bytes + block * BLOCK_SIZE, block_length(blocks->size, block));
-		blocks->exposed[block] = true;
+		if (block != blocks->kept_block)
+		{
+			require_intact(bounds[0] <= bounds[1] && bounds[1] <= blocks->frames_size);
+			blocks->kept_block = SIZE_MAX;
+			decompress_block(blocks->frames + bounds[0], bounds[1] - bounds[0], blocks->kept,
+							 block_length(blocks->size, block));
+			blocks->kept_block = block;
+		}
+		memcpy(destination, blocks->kept + start % BLOCK_SIZE, length);
+		destination += length;
+		start += length;
 	}
-	return blocks->bytes;
 }
 
 const char *

@@ -20,8 +20,8 @@ typedef struct ZstdBlocks ZstdBlocks;
 /* `size` is that of the original bytes. */
 ZstdBlocks *zstd_open(const ZstdLayout *layout, size_t size, const ChunkImage *image);
 
-/* Returns all the bytes, with those from `start` to `end` in place from now on. */
-const char *zstd_expose(ZstdBlocks *blocks, size_t start, size_t end);
+/* Keeps the last block, so reading in order decompresses each once. */
+void zstd_read(ZstdBlocks *blocks, size_t start, size_t end, char *destination);
 
 const char *zstd_fetch(const ZstdLayout *layout, size_t size, const ChunkSource *source,
 					   size_t start, size_t end);
