@@ -4,7 +4,7 @@ PYTHON = PYTHONPATH=test .venv/bin/python
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: tools test test-answers test-arm64 test-crashes test-upstream test-versions demo bench
+.PHONY: tools test test-answers test-arm64 test-crashes test-s3 test-upstream test-versions demo bench
 .PHONY: docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
 
 tools:
@@ -19,7 +19,7 @@ demo: tools
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m bench.demo $(if $(SF),--scale $(SF))
 
-BENCHMARK = $(if $(filter crowd oltp upkeep,$(SUITE)),bench.$(SUITE),\
+BENCHMARK = $(if $(filter crowd files oltp upkeep,$(SUITE)),bench.$(SUITE),\
 	bench.run $(if $(SUITE),--suite $(SUITE)))
 bench: tools
 	$(if $(PEERS),@src/install/dependencies.sh peers)
@@ -34,6 +34,12 @@ test-answers: tools
 test-upstream: tools
 	@$(SUBMAKE) $(JOBS) all
 	@$(PYTHON) -m upstream.run $(OPTIONS)
+
+# conda-forge has the object store; this takes micromamba.
+test-s3: tools
+	@[ -x build/seaweedfs/bin/weed ] || micromamba create -qy -p $(CURDIR)/build/seaweedfs \
+		-c conda-forge seaweedfs
+	PATH=$$PATH:$(CURDIR)/build/seaweedfs/bin $(PYTHON) -m pytest test/server/test_lake_s3.py
 
 test-crashes: tools
 	@$(SUBMAKE) $(JOBS) all

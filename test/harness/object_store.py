@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -13,21 +12,11 @@ from pathlib import Path
 import pyarrow.fs  # type: ignore[import-untyped]
 
 from harness.cluster import wait_until
-from harness.installation import temporary_folder
 
 ACCESS_KEY = "tester"
 SECRET_KEY = "a-secret-that-must-not-show"
 BUCKET = "lake"
 SERVICES = ["master", "volume", "filer", "s3"]
-
-
-def seaweedfs() -> str | None:
-    """The program: from the PATH, or else from conda-forge if micromamba is there."""
-    prefix = temporary_folder("seaweedfs") / "prefix"
-    search = f"{os.environ['PATH']}:{prefix}/bin"
-    if shutil.which("weed", path=search) is None and shutil.which("micromamba"):
-        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-cconda-forge", "seaweedfs"])
-    return shutil.which("weed", path=search)
 
 
 def free_ports(count: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import socket
 
 import psycopg
@@ -17,9 +18,9 @@ pytestmark = pytest.mark.usefixtures("folder")
 
 @pytest.fixture(scope="module")
 def port():
-    program = object_store.seaweedfs()
+    program = shutil.which("weed")
     if program is None:
-        pytest.skip("neither SeaweedFS nor micromamba is installed")
+        pytest.skip("SeaweedFS is not on the PATH: see 'make test-s3'")
     with object_store.object_store(program) as number:
         yield number
 
