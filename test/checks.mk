@@ -5,7 +5,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: tools test test-answers test-arm64 test-crashes test-s3 test-upstream test-versions demo bench
-.PHONY: docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
+.PHONY: shards docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -25,6 +25,10 @@ bench: tools
 	$(if $(PEERS),@src/install/dependencies.sh peers)
 	@$(SUBMAKE) -s $(JOBS) all
 	@$(PYTHON) -m $(BENCHMARK) $(if $(SF),--scale $(SF)) $(OPTIONS)
+
+shards: tools
+	@$(SUBMAKE) -s $(JOBS) all
+	@$(PYTHON) -m bench.shards $(if $(SF),--scale $(SF)) $(OPTIONS)
 
 # What "make test" checks at a small scale, at the scale SF.
 test-answers: tools

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "tcop/pquery.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "bridge/custom_scan.h"
@@ -57,11 +58,13 @@ is_plain_scan(const Plan *plan)
 		   IsA(plan, BitmapHeapScan) || IsA(plan, Append);
 }
 
+/* postgres_fdw's cursors do not count: it reads whole results through them, and only reads. */
 static bool
 is_cursor(const PlannedStmt *statement)
 {
 	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
-		   ActivePortal->name[0] != '\0' && list_member_ptr(ActivePortal->stmts, statement);
+		   ActivePortal->name[0] != '\0' && list_member_ptr(ActivePortal->stmts, statement) &&
+		   strcmp(application_name, "postgres_fdw") != 0;
 }
 
 /* UPDATE ... WHERE CURRENT OF looks for the stock scan in a cursor's plan. */
@@ -152,7 +155,8 @@ route_children(Router *router, Plan *plan)
 		case T_CustomScan:
 			return;
 		case T_Append:
-			route_list(router, ((Append *) plan)->appendplans);
+			if (((Append *) plan)->nasyncplans == 0)
+				route_list(router, ((Append *) plan)->appendplans);
 			return;
 		case T_MergeAppend:
 			route_list(router, ((MergeAppend *) plan)->mergeplans);

@@ -277,7 +277,11 @@ lift_node(Lifter *lifter, Plan *plan)
 		case T_Result:
 			return lift_result(lifter, (Result *) plan);
 		case T_Append:
-			return lift_append(lifter, plan, ((Append *) plan)->appendplans);
+			/* An asynchronous scan gives its rows to its Append alone. */
+			if (((Append *) plan)->nasyncplans == 0)
+				return lift_append(lifter, plan, ((Append *) plan)->appendplans);
+			refuse(lifter, "unsupported plan node", "an asynchronous append");
+			return leave_to_stock(lifter, plan);
 		case T_MergeAppend:
 			return lift_merge_append(lifter, (MergeAppend *) plan);
 		case T_NestLoop:

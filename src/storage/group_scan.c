@@ -7,6 +7,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/guc.h"
 
+#include "bridge/settings.h"
 #include "storage/access_method.h"
 #include "storage/extent.h"
 #include "storage/group_reader.h"
@@ -16,6 +17,9 @@
 
 /* A group whose wanted chunks would pin more than this share of the buffers is read by rows. */
 #define PINNED_SHARE 8
+
+/* So is one whose strings may take more than this share of the query's memory. */
+#define DECOMPRESSED_SHARE 4
 
 #define CACHED_VERDICTS 64
 
@@ -79,12 +83,13 @@ group_scan_end(GroupScan *scan)
 	pfree(scan);
 }
 
-/* False if the chunks are too large to be pinned together. */
+/* False if the chunks are too large to be pinned together, or to be decompressed whole. */
 static bool
 read_summaries(GroupScan *scan)
 {
 	int buffers = RelationUsesLocalBuffers(scan->relation) ? num_temp_buffers : NBuffers;
 	uint64 pages = 0;
+	bool has_strings = false;
 
 	scan->header = group_read_header(scan->relation, scan->group);
 	for (int i = 0; i < scan->column_count; i++)
@@ -104,8 +109,10 @@ read_summaries(GroupScan *scan)
 											.min = entry.min,
 											.max = entry.max};
 		pages += entry.size / PAGE_PAYLOAD;
+		has_strings |= entry.form == CHUNK_STRINGS;
 	}
-	return pages <= (uint64) buffers / PINNED_SHARE;
+	return pages <= (uint64) buffers / PINNED_SHARE &&
+		   (!has_strings || scan->group->raw_size <= setting_memory_limit() / DECOMPRESSED_SHARE);
 }
 
 const ScanGroup *

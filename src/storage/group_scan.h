@@ -35,7 +35,7 @@ typedef struct ScanGroup
 {
 	/*
 	 * If false, the rows come from group_scan_next_row() and the other fields are not set: the
-	 * group is stored row-wise, or a wanted column has values on overflow pages.
+	 * group is stored row-wise, or the wanted chunks are too large to be read whole.
 	 */
 	bool columnar;
 	uint32 row_count;              /* visible or not; at most CHUNK_MAX_ROWS */

@@ -130,6 +130,13 @@ def test_large_values_survive_conversion_to_heap_and_back(db, kind):
     assert db.value(TOAST_TABLES) == before
 
 
+def test_wide_groups_are_read_within_a_small_memory_limit(db):
+    db.twins(
+        "CREATE TABLE t AS SELECT repeat(md5(g::text), 6) AS v FROM generate_series(1, 130000) g"
+    )
+    db.same("SELECT count(*), max(v) FROM t", laser_memory_limit="16MB", laser_threads=2)
+
+
 def test_1600_columns(db):
     columns = ", ".join(f"c{i} int" for i in range(1600))
     values = ", ".join(f"nullif(g % {i + 2}, 1)" for i in range(1600))
