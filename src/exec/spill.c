@@ -5,6 +5,8 @@
  */
 #include "exec/spill.h"
 
+#include <math.h>
+
 #include "kernels/decimal.h"
 
 #define CHUNK_BYTES ((size_t) 60 << 10)
@@ -14,6 +16,9 @@
 #define SPILLABLE_SHARE (1.0 / 32)
 #define BUFFER_SHARE (1.0 / 16)
 #define LOAD_SHARE (1.0 / 8)
+
+/* Kept free for a scan's buffers, which each lane takes only as it needs them. */
+#define LANE_RESERVE 6e6
 
 #define LARGEST_BUFFER ((size_t) 16 << 20)
 #define FEWEST_PARTITIONS 32
@@ -63,9 +68,10 @@ bool
 spill_is_due(const Run *run, int lanes, size_t held, size_t more)
 {
 	double limit = (double) run->memory_limit;
+	double crowded = fmin(CROWDED_SHARE * limit, limit - LANE_RESERVE * run->threads);
 
 	return (double) (lanes * (held + more)) > SPILLABLE_SHARE * limit &&
-		   (double) (pool_used(run->pool) + lanes * more) > CROWDED_SHARE * limit;
+		   (double) (pool_used(run->pool) + lanes * more) > crowded;
 }
 
 size_t
