@@ -53,3 +53,15 @@ setting_colliding_hashes(void)
 {
 	return engine_loader->settings->colliding_hashes;
 }
+
+bool
+setting_fusion_scan(void)
+{
+	return engine_loader->settings->fusion_scan;
+}
+
+bool
+setting_runtime_filters(void)
+{
+	return engine_loader->settings->runtime_filters;
+}

@@ -27,5 +27,7 @@ size_t setting_memory_limit(void); /* in bytes */
 double setting_min_cost(void);
 int setting_batch_rows(void); /* 1 to BATCH_CAPACITY */
 bool setting_colliding_hashes(void);
+bool setting_fusion_scan(void);
+bool setting_runtime_filters(void);
 
 #endif

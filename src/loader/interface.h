@@ -53,6 +53,8 @@ typedef struct Settings
 	int memory_limit_kb;
 	int batch_rows;
 	bool colliding_hashes;
+	bool fusion_scan;
+	bool runtime_filters;
 	double min_cost;
 } Settings;
 

@@ -47,6 +47,13 @@ define_choice(const char *name, const char *description, int *value, int initial
 							 NULL, NULL);
 }
 
+static void
+define_switch(const char *name, const char *description, bool *value, bool initial)
+{
+	DefineCustomBoolVariable(name, description, NULL, value, initial, PGC_USERSET,
+							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
+
 void
 define_settings(void)
 {
@@ -76,8 +83,12 @@ define_settings(void)
 	DefineCustomIntVariable("laser.batch_rows", "Sets the number of rows in a batch.", NULL,
 							&settings.batch_rows, BATCH_CAPACITY, 1, BATCH_CAPACITY, PGC_USERSET, 0,
 							NULL, NULL, NULL);
-	DefineCustomBoolVariable("laser.colliding_hashes", "Makes most keys of hash tables collide.",
-							 NULL, &settings.colliding_hashes, false, PGC_USERSET,
-							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	define_switch("laser.colliding_hashes", "Makes most keys of hash tables collide.",
+				  &settings.colliding_hashes, false);
+	define_switch("laser.fusion_scan", "Lets scans test their conditions before they decode.",
+				  &settings.fusion_scan, true);
+	define_switch("laser.runtime_filters",
+				  "Lets joins and top-N sorts filter the scans below them.",
+				  &settings.runtime_filters, true);
 	MarkGUCPrefixReserved("laser");
 }

@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
+#include "bridge/settings.h"
 #include "plan/build.h"
 #include "plan/filter_placement.h"
 
@@ -90,7 +91,8 @@ offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (column == 0 || rel_is_volatile(rel) || may_show_false_rows(rel))
+	if (column == 0 || !setting_runtime_filters() || rel_is_volatile(rel) ||
+		may_show_false_rows(rel))
 		return;
 	if (rel->kind == REL_SCAN)
 	{

@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "bridge/settings.h"
 #include "plan/estimate.h"
 #include "plan/join_order.h"
 #include "plan/optimize.h"
@@ -93,6 +94,18 @@ optimize_aggregate(Builder *builder, Rel *aggregate)
 	return project;
 }
 
+/* The scan then decodes every row, for a filter above it. */
+static Rel *
+unfuse_scan(Rel *scan)
+{
+	Rel *filter = rel_make(REL_FILTER, scan);
+
+	filter->conditions = scan->conditions;
+	filter->rows = scan->rows;
+	scan->conditions = NIL;
+	return filter;
+}
+
 static Rel *optimize(Builder *builder, Rel *rel);
 
 static Rel *
@@ -131,6 +144,8 @@ optimize(Builder *builder, Rel *rel)
 	estimate_rel(builder, rel);
 	if (rel->kind == REL_JOIN)
 		rel->builds_first = rel_input(rel)->rows < rel_second_input(rel)->rows;
+	if (rel->kind == REL_SCAN && rel->conditions != NIL && !setting_fusion_scan())
+		return unfuse_scan(rel);
 	return rel;
 }
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import duckdb
@@ -30,6 +31,14 @@ class Load:
     size: int  # in bytes, without indexes
 
 
+def evict(path: Path) -> None:
+    """Drops a file, or a folder's files, from the operating system's cache."""
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb") as stream:
+            os.fsync(stream.fileno())
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 class Contender(Protocol):
     storage: str  # contenders with the same storage share their tables
 
@@ -37,6 +46,9 @@ class Contender(Protocol):
 
     def run(self, query: str) -> tuple[float, Sequence[TextRow]]:
         """The seconds that the query took, and its rows, whose way into Python is not timed."""
+
+    def empty_caches(self) -> None:
+        """Leaves its tables on disk only."""
 
     def process_id(self) -> int: ...
 
@@ -95,6 +107,11 @@ class Postgres:
         except psycopg.Error as error:
             raise QueryError(" ".join(str(error).split())) from None
         return time.perf_counter() - start, as_text(cursor)
+
+    def empty_caches(self) -> None:
+        self._session = None
+        self.cluster.restart()
+        evict(self.cluster.data / "base")
 
     def process_id(self) -> int:
         return self.session.info.backend_pid
@@ -155,6 +172,11 @@ class DuckDB:
         except duckdb.Error as error:
             raise QueryError(str(error).splitlines()[0]) from None
         return time.perf_counter() - start, result.fetchall()
+
+    def empty_caches(self) -> None:
+        self.connection.close()
+        evict(self.file)
+        self.connection = self._connect()
 
     def process_id(self) -> int:
         return os.getpid()

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-from bench.contenders import Load, QueryError
+from bench.contenders import Load, QueryError, evict
 from bench.suite import Suite
 from harness.session import TextRow
 
@@ -54,6 +54,11 @@ class Hyper:
         except self.api.HyperException as error:
             raise QueryError(str(error).splitlines()[0]) from None
 
+    def empty_caches(self) -> None:
+        self.connection.close()
+        evict(self.file)
+        self._connect(self.api.CreateMode.NONE)
+
     def process_id(self) -> int:
         return int(subprocess.check_output(["pgrep", "-P", str(os.getpid()), "hyperd"]))
 
@@ -92,6 +97,11 @@ class ClickHouse:
             raise QueryError(str(error).splitlines()[0][:100]) from None
         seconds = time.perf_counter() - start
         return seconds, [tuple(line.split("\t")) for line in str(result).splitlines()]
+
+    def empty_caches(self) -> None:
+        for cache in ("MARK", "UNCOMPRESSED", "QUERY CONDITION"):
+            self.session.query(f"SYSTEM DROP {cache} CACHE")
+        evict(self.suite.folder / "clickhouse")
 
     def process_id(self) -> int:
         return os.getpid()

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +41,8 @@ PEERS: dict[str, Callable[[Suite, int], Contender]] = {
 }
 ABLATIONS = {
     "no-jit": {"laser.jit": "off"},
+    "no-fusion": {"laser.fusion_scan": "off"},
+    "no-filters": {"laser.runtime_filters": "off"},
     "no-simd": {"laser.simd": "baseline"},
     "one-thread": {"laser.threads": "1"},
     "no-vectors": {"laser.batch_rows": "1"},
@@ -61,6 +63,7 @@ def parse_options() -> argparse.Namespace:
     option("--timeout", type=int, default=60, help="seconds per query in PostgreSQL")
     option("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for laser's runs")
     option("--locale", default=LOCALE, help="of the database, when it is created")
+    option("--cold", action="store_true", help="also time each query with its data on disk only")
     option("--chart", type=Path, metavar="FILE.svg")
     option("--explain", action="store_true", help="print laser's EXPLAIN ANALYZE")
     option("--keep", action="store_true", help="reuse the loaded cluster, and leave it running")
@@ -160,6 +163,14 @@ class Benchmark:
                 notes.append(f"{name}: {error}")
         return seconds, "; ".join(notes)
 
+    def cold_time(self, contender: Contender, queries: Sequence[str]) -> float:
+        times = []
+        for query in queries:
+            contender.empty_caches()
+            with suppress(QueryError):  # The warm runs have reported it.
+                times.append(contender.run(query)[0] * 1000)
+        return statistics.geometric_mean(times)
+
     def run(self) -> None:
         self.load(self.stock)
         loads = {
@@ -174,11 +185,16 @@ class Benchmark:
 
         report = Report(list(self.contenders))
         report.header()
-        for number in self.options.queries or self.suite.queries:
-            report.query(number, *self.measure(self.suite.queries[number]))
+        queries = {n: self.suite.queries[n] for n in self.options.queries or self.suite.queries}
+        for number, query in queries.items():
+            report.query(number, *self.measure(query))
         report.summary()
         firsts = {name: statistics.geometric_mean(runs) for name, runs in self.first_runs.items()}
         report.figures("first run", firsts, "geometric mean")
+        if self.options.cold:
+            texts = list(queries.values())
+            colds = {name: self.cold_time(it, texts) for name, it in self.contenders.items()}
+            report.figures("cold", colds, "geometric mean")
         report.figures("load, s", {name: load.seconds for name, load in loads.items()})
         report.figures("size, MiB", {name: load.size / MEGABYTE for name, load in loads.items()})
         peaks = {name: max(samples, default=0) for name, samples in self.memory.items()}

@@ -46,6 +46,8 @@ def random_case(parent: Choices, query: Relation) -> Case:
         "laser.jit": choices.weighted((4, "off"), (1, "always")),
         "laser.simd": choices.pick(["auto", "avx2", "baseline"]),
         "laser.colliding_hashes": choices.weighted((5, "off"), (1, "on")),
+        "laser.fusion_scan": choices.weighted((9, "on"), (1, "off")),
+        "laser.runtime_filters": choices.weighted((9, "on"), (1, "off")),
         "laser.memory_limit": choices.weighted((6, "1GB"), (1, "16MB")),
     }
     for switch in PLANNER_SWITCHES:

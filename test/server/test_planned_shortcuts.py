@@ -153,3 +153,14 @@ def test_a_cursor_over_a_huge_join_starts_without_computing_it(db):
 def test_a_stock_index_scan_feeds_laser_the_columns_that_it_needs(db):
     query = "SELECT z, max(s), sum(n2) FROM big WHERE ts < 40 GROUP BY z"
     db.same(query, mode="auto", laser_min_cost=0)
+
+
+@pytest.mark.parametrize(
+    ("setting", "sign"),
+    [("laser_fusion_scan", "Removed by Filter"), ("laser_runtime_filters", "Removed by Runtime")],
+)
+def test_a_technique_can_be_switched_off(db, setting, sign):
+    query = "SELECT count(*) FROM big JOIN small ON small.lo = big.ts WHERE z = 3"
+    assert sign in plan(db, query, "require", "ANALYZE")
+    assert sign not in plan(db, query, "require", "ANALYZE", **{setting: "off"})
+    db.same(query, **{setting: "off"})
