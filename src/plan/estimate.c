@@ -191,7 +191,10 @@ stock_planner_for(const Builder *builder, const Rel *scan)
 	planner->query_level = 1;
 	planner->planner_cxt = CurrentMemoryContext;
 	setup_simple_rel_arrays(planner);
-	build_simple_rel(planner, 1, NULL);
+	RelOptInfo *table = build_simple_rel(planner, 1, NULL);
+
+	/* Distinct counts are scaled to the rows that pass the table's conditions. */
+	table->rows = table->tuples;
 	return planner;
 }
 

@@ -164,3 +164,9 @@ def test_a_technique_can_be_switched_off(db, setting, sign):
     assert sign in plan(db, query, "require", "ANALYZE")
     assert sign not in plan(db, query, "require", "ANALYZE", **{setting: "off"})
     db.same(query, **{setting: "off"})
+
+
+def test_a_join_of_heap_tables_is_estimated_from_their_distinct_counts(db):
+    with db.on("heap", "require"):
+        text = db.explain("SELECT ts, lo FROM big JOIN small USING (id)", "COSTS ON")
+    assert "Hash Join  (rows=1000)" in text
