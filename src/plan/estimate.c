@@ -19,6 +19,7 @@
 #include "lake/estimates.h"
 #include "lake/wrapper.h"
 #include "plan/estimate.h"
+#include "plan/lift.h"
 #include "storage/group_scan.h"
 
 #define UNKNOWN_SELECTIVITY 0.3
@@ -387,34 +388,6 @@ limited_rows(const Rel *limit)
 	if (count == NULL || !IsA(count, Const) || count->constisnull)
 		return rows;
 	return Min(rows, (double) DatumGetInt64(count->constvalue));
-}
-
-/* The table and column that a stock node's target merely hands on, as a Var of a scan; or NULL. */
-static const Var *
-scanned_var(const Plan *plan, const Expr *target)
-{
-	while (IsA(target, Var) && IS_SPECIAL_VARNO(((const Var *) target)->varno))
-	{
-		const Var *var = (const Var *) target;
-		const Plan *below = var->varno == OUTER_VAR   ? outerPlan(plan)
-							: var->varno == INNER_VAR ? innerPlan(plan)
-													  : plan;
-
-		if (below == NULL || (below == plan && !IsA(plan, IndexOnlyScan)))
-			return NULL;
-		target = list_nth_node(TargetEntry,
-							   below == plan ? ((const IndexOnlyScan *) plan)->indextlist
-											 : below->targetlist,
-							   var->varattno - 1)
-					 ->expr;
-		plan = below;
-	}
-	bool reads_table = IsA(plan, SeqScan) || IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) ||
-					   IsA(plan, BitmapHeapScan);
-
-	return reads_table && IsA(target, Var) && ((const Var *) target)->varattno > 0
-			   ? (const Var *) target
-			   : NULL;
 }
 
 static void

@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
 #include "lake/options.h"
@@ -107,9 +108,14 @@ leave_to_stock(Lifter *lifter, Plan *plan)
 	foreach (cell, plan->targetlist)
 	{
 		TargetEntry *entry = lfirst(cell);
+		const Var *var = scanned_var(plan, entry->expr);
+		const char *name =
+			var == NULL ? entry->resname
+						: get_rte_attribute_name(rt_fetch(var->varno, lifter->statement->rtable),
+												 var->varattno);
 
-		rel->columns = lappend_int(rel->columns,
-								   plan_add_column_for(lifter->plan, entry->expr, entry->resname));
+		rel->columns =
+			lappend_int(rel->columns, plan_add_column_for(lifter->plan, entry->expr, name));
 	}
 	Lifted rows = number_rows(lifter, rel);
 

@@ -33,4 +33,7 @@ Lifting lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode);
 
 const char *refusal_text(Refusal refusal);
 
+/* The table and column that a stock node's target merely hands on, as a Var of a scan; or NULL. */
+const Var *scanned_var(const Plan *plan, const Expr *target);
+
 #endif

@@ -323,3 +323,30 @@ lift_result(Lifter *lifter, Result *result)
 	apply_conditions(&scope, &rows, gate);
 	return finish_node(&scope, rows, &result->plan);
 }
+
+const Var *
+scanned_var(const Plan *plan, const Expr *target)
+{
+	while (IsA(target, Var) && IS_SPECIAL_VARNO(((const Var *) target)->varno))
+	{
+		const Var *var = (const Var *) target;
+		const Plan *below = var->varno == OUTER_VAR   ? outerPlan(plan)
+							: var->varno == INNER_VAR ? innerPlan(plan)
+													  : plan;
+
+		if (below == NULL || (below == plan && !IsA(plan, IndexOnlyScan)))
+			return NULL;
+		target = list_nth_node(TargetEntry,
+							   below == plan ? ((const IndexOnlyScan *) plan)->indextlist
+											 : below->targetlist,
+							   var->varattno - 1)
+					 ->expr;
+		plan = below;
+	}
+	bool reads_table = IsA(plan, SeqScan) || IsA(plan, IndexScan) || IsA(plan, IndexOnlyScan) ||
+					   IsA(plan, BitmapHeapScan);
+
+	return reads_table && IsA(target, Var) && ((const Var *) target)->varattno > 0
+			   ? (const Var *) target
+			   : NULL;
+}
