@@ -16,6 +16,13 @@ from bench.suite import Suite
 from harness.cluster import Cluster
 from harness.session import SCHEMAS, Session, TextRow, as_text
 
+# Each kind of PostgreSQL tables: their schema, their access method, and whether they have indexes.
+STORAGES = {
+    "heap": (SCHEMAS["heap"], "heap", True),
+    "laser": (SCHEMAS["laser"], "laser", False),
+    "indexed": ("indexed", "laser", True),
+}
+
 
 class QueryError(Exception):
     pass
@@ -66,7 +73,7 @@ class Postgres:
         self.suite = suite
         self.storage = storage
         self.database = database
-        self.settings = {"search_path": SCHEMAS[storage], **settings}
+        self.settings = {"search_path": STORAGES[storage][0], **settings}
         self._session: Session | None = None
 
     @property
@@ -78,19 +85,19 @@ class Postgres:
         return self._session
 
     def load(self) -> Load:
-        schema = SCHEMAS[self.storage]
+        schema, method, is_indexed = STORAGES[self.storage]
         tables = self.suite.tables
         with self.session.settings(statement_timeout=0, laser_mode="auto"):
             execute = self.session.execute
             execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE; CREATE SCHEMA {schema}")
             for table, columns in tables.items():
-                execute(f"CREATE TABLE {table} ({columns}) USING {self.storage}")
+                execute(f"CREATE TABLE {table} ({columns}) USING {method}")
             start = time.perf_counter()
             for table in tables:
                 path = psycopg.sql.quote(str(self.suite.csv(table)))
                 execute(f"COPY {table} FROM {path} (FORMAT csv, HEADER)")
             seconds = time.perf_counter() - start
-            if self.storage == "heap":
+            if is_indexed:
                 for statement in [*self.suite.indexes, f"VACUUM ANALYZE {', '.join(tables)}"]:
                     execute(statement)
             execute("CHECKPOINT")

@@ -47,7 +47,7 @@ ABLATIONS = {
     "one-thread": {"laser.threads": "1"},
     "no-vectors": {"laser.batch_rows": "1"},
 }
-CONTENDERS = ["laser", "heap", "heap+laser", *PEERS, *ABLATIONS]
+CONTENDERS = ["laser", "heap", "heap+laser", "indexed", "indexed+laser", *PEERS, *ABLATIONS]
 SAMPLING_SECONDS = 0.002
 
 
@@ -102,13 +102,16 @@ class Benchmark:
         timeout = {"statement_timeout": f"{options.timeout}s"}
         chosen = dict(setting.split("=", 1) for setting in options.set)
         engine = timeout | {"laser.threads": str(options.threads)} | chosen
-        self.stock = Postgres(
-            cluster, suite, "heap", timeout | suite.stock_settings | {"laser.mode": "off"}
-        )
+        stock = timeout | suite.stock_settings | {"laser.mode": "off"}
+        self.stock = Postgres(cluster, suite, "heap", stock)
         everyone: dict[str, Callable[[], Contender]] = {
             "laser": partial(Postgres, cluster, suite, "laser", engine),
             "heap": lambda: self.stock,
             "heap+laser": partial(Postgres, cluster, suite, "heap", suite.stock_settings | engine),
+            "indexed": partial(Postgres, cluster, suite, "indexed", stock),
+            "indexed+laser": partial(
+                Postgres, cluster, suite, "indexed", suite.stock_settings | engine
+            ),
         }
         for name, peer in PEERS.items():
             everyone[name] = partial(peer, suite, options.threads)
@@ -139,6 +142,8 @@ class Benchmark:
         self.failed |= verdict is Verdict.WRONG
         if verdict is not Verdict.SAME:
             yield verdict.value
+        if contender.settings.get("laser.mode") == "off":
+            return
         try:
             with contender.session.settings(laser_mode="require"):
                 contender.run(query)
