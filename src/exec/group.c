@@ -1,6 +1,7 @@
 #include "exec/group.h"
 
 #include "exec/grouper.h"
+#include "exec/join.h"
 
 #define GROUPS_PER_PARTITION 8192
 #define PARTITION_SLACK ((size_t) 32 << 10) /* what a lane may leave unused in each */
@@ -45,6 +46,31 @@ typedef struct GroupCursor
 	uint64_t delivered;
 	ChunkList unread; /* the spilled rows of its other groups */
 } GroupCursor;
+
+static void
+choose_keys(Operator *op)
+{
+	Group *group = (Group *) op;
+	GroupSpec *spec = &group->spec;
+	GroupFormat *format = &group->format;
+	bool are_fewer_enough = spec->join_count > 0;
+
+	for (int i = 0; i < spec->join_count; i++)
+		are_fewer_enough &= join_key_is_unique(spec->joins[i]);
+	if (are_fewer_enough)
+		spec->keys = spec->fewer_keys;
+	format->key_count = group->pass_format.key_count = spec->keys.count;
+
+	double span = (double) spec->keys.high - (double) spec->keys.low;
+
+	if (spec->keys.has_range && span < MAX_DIRECT_SIZE &&
+		span * sizeof(char *) < (double) spill_load_size(op->run) &&
+		span < 3 * spec->expected_groups + 65536)
+	{
+		format->direct_low = spec->keys.low;
+		format->direct_size = (uint64_t) spec->keys.high - (uint64_t) spec->keys.low + 1;
+	}
+}
 
 static void *
 open_lane(Operator *owner, Lane *lane)
@@ -96,7 +122,7 @@ group_prepare(Operator *op)
 	uint64_t row_count = 0;
 
 	group->spilled = arena_new(&op->arenas[0], ChunkList, group->partition_count);
-	operator_drain(group->spec.input, (Sink){op, open_lane, add_batch, close_lane});
+	operator_drain(group->spec.input, (Sink){op, open_lane, add_batch, close_lane, choose_keys});
 	group->lane_count = group->spec.input->lanes;
 	group->needs_merge = group->lane_count > 1 || group->lanes[0].grouper->table.has_duplicates;
 	for (int i = 0; i < group->lane_count; i++)
@@ -293,14 +319,12 @@ group_create(OperatorBase base, GroupSpec spec)
 	Group *group = operator_create(base, &group_methods, sizeof(Group));
 	size_t state_size = spec.aggregation != NULL ? aggregation_state_size(spec.aggregation) : 0;
 	bool serial = spec.aggregation != NULL && aggregation_is_serial(spec.aggregation);
-	double span = (double) spec.high - (double) spec.low;
 	GroupFormat *format = &group->format;
 
 	group->spec = spec;
 	*format = (GroupFormat){
 		.run = base.run,
 		.layout = row_layout(spec.row_shape, GROUP_HEADER_SIZE, state_size, &base.run->arena),
-		.key_count = spec.key_count,
 		.partition_count = 1,
 		.expected_groups = serial ? 0 : spec.expected_groups,
 	};
@@ -316,13 +340,5 @@ group_create(OperatorBase base, GroupSpec spec)
 		group->partition_count = format->partition_count;
 	group->file = spill_file_create(&group->op);
 	group->input_layout = row_layout(spec.input->shape, GROUP_HEADER_SIZE, 0, &base.run->arena);
-
-	if (spec.has_range && span < MAX_DIRECT_SIZE &&
-		span * sizeof(char *) < (double) spill_load_size(base.run) &&
-		span < 3 * spec.expected_groups + 65536)
-	{
-		format->direct_low = spec.low;
-		format->direct_size = (uint64_t) spec.high - (uint64_t) spec.low + 1;
-	}
 	return &group->op;
 }

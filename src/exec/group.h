@@ -8,6 +8,16 @@
 #include "exec/aggregation.h"
 #include "exec/operator.h"
 
+/* The first outputs of a group's program, which tell the groups apart. */
+typedef struct GroupKeys
+{
+	int count;       /* without keys there is one group, even of no rows */
+	int input_count; /* they read so many of the program's first inputs */
+	bool has_range;  /* the only key is a word, and is expected from `low` to `high` */
+	int64_t low;
+	int64_t high;
+} GroupKeys;
+
 typedef struct GroupSpec
 {
 	Operator *input;
@@ -16,7 +26,13 @@ typedef struct GroupSpec
 	const Program *program;
 	Positions program_inputs;
 	Shape row_shape;
-	int key_count; /* without keys there is one group, even of no rows */
+	GroupKeys keys;
+
+	/* These keys are enough if each of the joins, which lie below, turns out to have a unique key.
+	 */
+	GroupKeys fewer_keys;
+	const Operator **joins;
+	int join_count;
 
 	const Aggregation *aggregation; /* or NULL */
 
@@ -25,9 +41,6 @@ typedef struct GroupSpec
 
 	double expected_rows;
 	double expected_groups;
-	bool has_range; /* the only key is a word, and is expected from `low` to `high` */
-	int64_t low;
-	int64_t high;
 } GroupSpec;
 
 Operator *group_create(OperatorBase base, GroupSpec spec);

@@ -28,7 +28,7 @@ Grouper *
 grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Arena *arena)
 {
 	Grouper *self = arena_new(arena, Grouper, 1);
-	ValueKind *kinds = arena_new(&lane->arena, ValueKind, spec->program_inputs.count);
+	ValueKind *kinds = arena_new(&lane->arena, ValueKind, spec->keys.input_count);
 
 	self->spec = spec;
 	self->table = group_table(format, arena);
@@ -37,11 +37,11 @@ grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Are
 	self->program = lane_start_program(lane, spec->program);
 	self->inputs = arena_new(&lane->arena, Vector, spec->program_inputs.count);
 	self->input_buffers = vector_buffers(spec->input->shape, &lane->arena);
-	for (int i = 0; i < spec->program_inputs.count; i++)
+	for (int i = 0; i < spec->keys.input_count; i++)
 		kinds[i] = spec->input->shape.kinds[spec->program_inputs.at[i]];
-	self->coding = key_coding((Shape){spec->program_inputs.count, kinds}, &lane->arena);
+	self->coding = key_coding((Shape){spec->keys.input_count, kinds}, &lane->arena);
 	self->cache_arena = lane_new_arena(lane);
-	if (spec->key_count == 0)
+	if (spec->keys.count == 0)
 	{
 		char *row = row_store_add(self->table.partitions, &format->layout, arena);
 
@@ -189,7 +189,7 @@ grouper_add(Grouper *self, const Batch *batch)
 	GroupTargets targets = {.states = states};
 
 	pick_inputs(self, batch);
-	if (self->spec->key_count == 0)
+	if (self->spec->keys.count == 0)
 		targets = (GroupTargets){self->slot_states, NULL, 1};
 	else if (!keys_are_coded(self, batch->count))
 		find_states(self, batch->count, states);
@@ -207,7 +207,6 @@ grouper_add(Grouper *self, const Batch *batch)
 void
 grouper_add_known(Grouper *self, const Batch *batch, Partitioner *others)
 {
-
 	int width = self->spec->input->shape.width;
 	Vector *known_columns = arena_new(&others->arena, Vector, width);
 	char *states[BATCH_CAPACITY];

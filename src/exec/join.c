@@ -531,7 +531,7 @@ join_prepare(Operator *op)
 	}
 	else if (probes)
 	{
-		operator_drain(join->spec.probe, (Sink){op, open_marking, mark_matches, NULL});
+		operator_drain(join->spec.probe, (Sink){op, open_marking, .consume = mark_matches});
 		op->lanes = run_lanes(op->run, table->rows.count / BATCH_CAPACITY);
 	}
 }
@@ -560,4 +560,10 @@ join_create(OperatorBase base, JoinSpec spec)
 	for (int i = 0; i < base.shape.width; i++)
 		join->reads_build_rows |= spec.columns[i].side == FROM_BUILD;
 	return &join->op;
+}
+
+bool
+join_key_is_unique(const Operator *op)
+{
+	return ((const Join *) op)->table->unique;
 }

@@ -50,4 +50,7 @@ typedef struct JoinSpec
 
 Operator *join_create(OperatorBase base, JoinSpec spec);
 
+/* Once it is prepared: whether it is known to have one key, which no two build rows share. */
+bool join_key_is_unique(const Operator *op);
+
 #endif

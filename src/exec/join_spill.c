@@ -77,7 +77,7 @@ join_spill_create(JoinTable *table, Operator *probe, const Program *probe_keys)
 	spill->table = table;
 	spill->probe_keys = probe_keys;
 	spill->layout = row_layout(probe->shape, sizeof(uint64_t), 0, &table->op.arenas[0]);
-	operator_drain(probe, (Sink){&spill->op, open_lane, add_batch, close_lane});
+	operator_drain(probe, (Sink){&spill->op, open_lane, add_batch, .close = close_lane});
 	return spill;
 }
 

@@ -334,7 +334,7 @@ join_table_build(JoinTable *table, bool chained)
 
 	table->lanes = arena_new(&table->op.arenas[0], BuildLane, table->op.run->threads);
 	table->partitions = arena_new(&table->op.arenas[0], ChunkList, table->partition_count + 1);
-	operator_drain(build->input, (Sink){&table->op, open_lane, add_batch, NULL});
+	operator_drain(build->input, (Sink){&table->op, open_lane, .consume = add_batch});
 	if (table->is_spilled)
 	{
 		operator_run_job(&table->op, build->input->lanes, spill_lane);

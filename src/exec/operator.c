@@ -206,6 +206,8 @@ operator_drain(Operator *input, Sink sink)
 	Drain drain = {input, sink};
 
 	operator_prepare(input);
+	if (sink.begin != NULL)
+		sink.begin(sink.owner);
 	crew_run(input->lanes, drain_lane, &drain);
 	operator_finish(input);
 }

@@ -143,6 +143,8 @@ typedef struct Sink
 	void *(*open)(Operator *owner, Lane *lane);
 	void (*consume)(void *state, const Batch *batch); /* never an empty one */
 	void (*close)(void *state);                       /* may be NULL */
+	void (*begin)(
+		Operator *owner); /* may be NULL; when the input is prepared, before any lane opens */
 } Sink;
 
 /* Prepares `input`, feeds all of its batches to `sink`, and finishes it. */

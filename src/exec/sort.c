@@ -218,7 +218,7 @@ sort_prepare(Operator *op)
 {
 	Sort *sort = (Sort *) op;
 
-	operator_drain(sort->source, (Sink){op, open_lane, add_batch, NULL});
+	operator_drain(sort->source, (Sink){op, open_lane, .consume = add_batch});
 	if (sort->is_spilled)
 	{
 		operator_run_job(op, sort->source->lanes, spill_last_run);

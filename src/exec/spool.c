@@ -120,7 +120,7 @@ fill(void *argument)
 	uint64_t count = 0;
 
 	spool->lanes = arena_new(&spool->op.arenas[0], SpoolLane, threads);
-	operator_drain(spool->source, (Sink){&spool->op, open_lane, keep_batch, NULL});
+	operator_drain(spool->source, (Sink){&spool->op, open_lane, .consume = keep_batch});
 	for (int i = 0; i < threads; i++)
 		count += spool->lanes[i].count;
 	spool->batches = arena_new(&spool->op.arenas[0], KeptBatch, count);

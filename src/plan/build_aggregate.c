@@ -8,6 +8,7 @@
 #include "plan/build.h"
 #include "plan/compile_aggregation.h"
 #include "plan/prune.h"
+#include "plan/simplify.h"
 
 const KeyClass *
 key_class_of(Builder *builder, const Key *key)
@@ -19,23 +20,81 @@ key_class_of(Builder *builder, const Key *key)
 			   : key_class_for(&builder->compiler, key->operator_id, key->collation, value, value);
 }
 
+/* The keys that come from the build side of `join`, if its own key is among the `exact` ones. */
+static Bitmapset *
+keys_fixed_by(const Rel *join, const Bitmapset *keys, const Bitmapset *exact)
+{
+	const Rel *build = list_nth(join->inputs, !join->builds_first);
+	int fixing = join->key_columns[!bms_is_member(join->key_columns[0], exact)];
+
+	return join->join == INNER_JOIN && bms_is_member(fixing, exact)
+			   ? bms_del_member(bms_intersect(keys, build->needed), fixing)
+			   : NULL;
+}
+
+/*
+ * The keys that tell nothing more than the others, provided that the joins which it adds to `spec`
+ * have unique keys. It follows probe sides only, so that no two keys are dropped for each other.
+ */
+static Bitmapset *
+dependent_keys(Builder *builder, const Rel *aggregate, GroupSpec *spec)
+{
+	Bitmapset *exact = exact_keys(builder, aggregate);
+	Bitmapset *dependent = NULL;
+	List *joins = NIL;
+
+	for (const Rel *rel = rel_input(aggregate);
+		 rel->kind == REL_JOIN || rel->kind == REL_FILTER || rel->kind == REL_PROJECT;
+		 rel = list_nth(rel->inputs, rel->builds_first))
+	{
+		Bitmapset *fixed =
+			rel->kind == REL_JOIN ? keys_fixed_by(rel, key_columns(aggregate), exact) : NULL;
+
+		if (bms_is_empty(fixed))
+			continue;
+		dependent = bms_join(dependent, fixed);
+		joins = lappend(joins, (void *) rel->op);
+	}
+	spec->joins = palloc(list_length(joins) * sizeof(Operator *));
+	for (; spec->join_count < list_length(joins); spec->join_count++)
+		spec->joins[spec->join_count] = list_nth(joins, spec->join_count);
+	return dependent;
+}
+
+static List *
+dependent_keys_last(const Rel *aggregate, const Bitmapset *dependent)
+{
+	List *lists[2] = {NIL, NIL};
+	ListCell *cell;
+
+	foreach (cell, aggregate->keys)
+	{
+		List **list = &lists[bms_is_member(((Key *) lfirst(cell))->column, dependent)];
+
+		*list = lappend(*list, lfirst(cell));
+	}
+	return list_concat(lists[0], lists[1]);
+}
+
 /* Returns the column in each place of a group's row; 0 for a key that is none. */
 static List *
 compile_rows(Builder *builder, Rel *aggregate, GroupSpec *spec)
 {
 	Bitmapset *passed = bms_intersect(aggregate->needed, rel_input(aggregate)->needed);
-	Bitmapset *read = bms_copy(passed);
+	Bitmapset *dependent = dependent_keys(builder, aggregate, spec);
+	List *keys = dependent_keys_last(aggregate, dependent);
 	ValueKind *kinds =
 		palloc((list_length(aggregate->keys) + bms_num_members(passed)) * sizeof(ValueKind));
+	List *inputs = NIL;
 	List *stored = NIL;
 	ListCell *cell;
 
-	foreach (cell, aggregate->keys)
-		read = bms_add_member(read, ((Key *) lfirst(cell))->column);
-	List *inputs = column_list(read);
+	foreach (cell, keys)
+		inputs = list_append_unique_int(inputs, ((Key *) lfirst(cell))->column);
+	inputs = list_concat_unique_int(inputs, column_list(passed));
 	ProgramBuilder *program = program_begin(&builder->compiler, inputs);
 
-	foreach (cell, aggregate->keys)
+	foreach (cell, keys)
 	{
 		const Key *key = lfirst(cell);
 		const KeyClass *class = key_class_of(builder, key);
@@ -43,10 +102,14 @@ compile_rows(Builder *builder, Rel *aggregate, GroupSpec *spec)
 
 		kinds[program_add_key(program, (Expr *) column->var, class, false)] = class->kind;
 		stored = lappend_int(stored, class->is_identity ? key->column : 0);
-		spec->has_range = list_length(aggregate->keys) == 1 && class->is_identity &&
-						  class->kind == VALUE_INT && column->has_range;
-		spec->low = column->min;
-		spec->high = column->max;
+		spec->keys = (GroupKeys){
+			list_length(stored),
+			Max(spec->keys.input_count, *positions_of(list_make1_int(key->column), inputs) + 1),
+			list_length(stored) == 1 && class->is_identity && class->kind == VALUE_INT &&
+				column->has_range,
+			column->min, column->max};
+		if (!bms_is_member(key->column, dependent))
+			spec->fewer_keys = spec->keys;
 	}
 	foreach (cell, column_list(bms_difference(passed, column_set(stored))))
 	{
@@ -68,7 +131,6 @@ build_aggregate(Builder *builder, Rel *aggregate)
 	List *calls = needed_values(aggregate, aggregate->expressions);
 	GroupSpec spec = {
 		.input = build_rel(builder, input, ALL_ROWS),
-		.key_count = list_length(aggregate->keys),
 		.expected_rows = input->rows,
 		.expected_groups = aggregate->rows,
 	};

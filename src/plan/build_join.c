@@ -73,6 +73,9 @@ add_key(JoinPlan *plan, Expr *condition)
 	plan->kinds[plan->spec.build.key_count++] = class->kind;
 	plan->stored = lappend_int(plan->stored, class->is_identity ? column_in(build) : 0);
 
+	plan->join->key_columns[0] = column_in(probe);
+	plan->join->key_columns[1] = column_in(build);
+
 	*key = (JoinKey){.nulls_match = IsA(condition, List)};
 	if (class->kind != VALUE_INT || key->nulls_match)
 		return true;
@@ -175,5 +178,8 @@ build_join(Builder *builder, Rel *join, Demand demand)
 	build->probe_rows = rows_read_below(builder, plan.probe);
 	build->input = build_rel(builder, plan.build, ALL_ROWS);
 	plan.spec.probe = build_rel(builder, plan.probe, (Demand){demand.may_stop, NO_LIMIT});
-	return join_create(base_of(builder, join), plan.spec);
+	Operator *op = join_create(base_of(builder, join), plan.spec);
+
+	join->op = op;
+	return op;
 }

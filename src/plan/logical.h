@@ -98,6 +98,9 @@ struct Rel
 	double table_rows; /* the same, before the conditions of a scan */
 
 	/* Filled in as operators are built and run. */
+	const Operator *op; /* of a join */
+	int key_columns[2]; /* its last key on the probe and the build side, where that is a mere column
+						 */
 	List *runtime_filters;
 	List *backend_calls;
 	struct PlanState *stock_state;

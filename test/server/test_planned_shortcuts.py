@@ -170,3 +170,10 @@ def test_a_join_of_heap_tables_is_estimated_from_their_distinct_counts(db):
     with db.on("heap", "require"):
         text = db.explain("SELECT ts, lo FROM big JOIN small USING (id)", "COSTS ON")
     assert "Hash Join  (rows=1000)" in text
+
+
+@pytest.mark.parametrize("key", ["id", "k"])  # unique in small, and not
+@pytest.mark.parametrize("grouped", ["small.{key}", "big.k", "z"])
+def test_keys_of_a_build_side_are_dropped_only_where_its_own_key_fixes_them(db, key, grouped):
+    db.same(f"""SELECT {grouped.format(key=key)}, lo, n3, ids, stddev(ts)
+        FROM big JOIN small ON small.{key} = big.k WHERE big.id % 9 = 0 GROUP BY 1, 2, 3, 4""")
