@@ -91,9 +91,7 @@ build_operators(Execution *execution, bool may_stop)
 	{
 		ScalarQuery *scalar = lfirst(cell);
 
-		if (scalar->rel == NULL)
-			scalar_set_ambiguous(&scalar->value);
-		else if (scalar->is_used)
+		if (scalar->rel != NULL && scalar->is_used)
 			execution->scalars[foreach_current_index(cell)] = funnel_create(
 				build_rel(&execution->builder, scalar->rel, (Demand){true, NO_LIMIT}));
 	}

@@ -6,6 +6,7 @@
 #include "executor/nodeAgg.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
 #include "parser/parse_agg.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -28,7 +29,6 @@ struct AggregateHost
 	/* Only what AggCheckCallContext() and its relatives read is filled in. */
 	AggState *node;
 	AggState *replay_node; /* its memory holds one state at a time */
-	PlanState *parent;
 	List *names;
 	int64 rows_since_check;
 };
@@ -45,7 +45,6 @@ struct HostedAggregate
 	NullableDatum initial;
 	FunctionCallInfo transition;
 	FunctionCallInfo final; /* NULL if the state is the result */
-	List *direct_arguments; /* ExprStates */
 };
 
 /* Where a group's state is. */
@@ -77,7 +76,6 @@ aggregate_host_create(PlanState *parent)
 {
 	AggregateHost *host = palloc0(sizeof(AggregateHost));
 
-	host->parent = parent;
 	host->node = stand_in_node(parent->state);
 	host->replay_node = stand_in_node(parent->state);
 	return host;
@@ -179,6 +177,15 @@ is_strict_with_null(FunctionCallInfo call, int first)
 	return false;
 }
 
+static NullableDatum
+datum_at(const Vector *flat, ValueType type, int row)
+{
+	const char *value = (const char *) flat->values + row * value_width(type.kind);
+	bool is_null = flat->nulls != NULL && flat->nulls[row];
+
+	return (NullableDatum){is_null ? 0 : value_to_datum(type, value), is_null};
+}
+
 static void
 advance(const HostedAggregate *aggregate, HostedState state, const Vector *arguments, int row)
 {
@@ -186,13 +193,7 @@ advance(const HostedAggregate *aggregate, HostedState state, const Vector *argum
 
 	begin_call(aggregate);
 	for (int i = 0; i < call->nargs - 1; i++)
-	{
-		ValueType type = aggregate->argument_types[i];
-		const char *value = (const char *) arguments[i].values + row * value_width(type.kind);
-		bool is_null = arguments[i].nulls != NULL && arguments[i].nulls[row];
-
-		call->args[i + 1] = (NullableDatum){is_null ? 0 : value_to_datum(type, value), is_null};
-	}
+		call->args[i + 1] = datum_at(&arguments[i], aggregate->argument_types[i], row);
 	if (is_strict_with_null(call, 1))
 		return;
 	call->args[0] = current_state(aggregate, state);
@@ -251,7 +252,6 @@ static NullableDatum
 result_of(const HostedAggregate *aggregate, HostedState state)
 {
 	FunctionCallInfo call = aggregate->final;
-	ListCell *cell;
 
 	begin_call(aggregate);
 
@@ -261,13 +261,6 @@ result_of(const HostedAggregate *aggregate, HostedState state)
 		return last;
 	last.value = MakeExpandedObjectReadOnly(last.value, last.isnull, aggregate->state_type.length);
 	call->args[0] = last;
-	foreach (cell, aggregate->direct_arguments)
-	{
-		NullableDatum *argument = &call->args[1 + foreach_current_index(cell)];
-
-		argument->value =
-			ExecEvalExpr(lfirst(cell), aggregate->node->tmpcontext, &argument->isnull);
-	}
 	return is_strict_with_null(call, 0) ? (NullableDatum){.isnull = true} : invoke(call);
 }
 
@@ -329,6 +322,56 @@ finish_from_doubles(const Finishing *finishing)
 	on_backend(finish_doubles_on_backend, (void *) finishing);
 }
 
+/* The lists have the same rows, so their pieces are alike. */
+static void
+replay_rows(const AggregateCall *call, const char *states, HostedState state)
+{
+	int count = call->hosted->transition->nargs - 1;
+	const ListPiece *pieces[FUNC_MAX_ARGS];
+	uint8 nulls[FUNC_MAX_ARGS][LIST_PIECE_CAPACITY];
+	Vector values[FUNC_MAX_ARGS];
+
+	for (bool is_first = true; count > 0; is_first = false)
+	{
+		for (int i = 0; i < count; i++)
+		{
+			if ((pieces[i] =
+					 list_next_piece(call->lists[i], states, is_first ? NULL : pieces[i])) == NULL)
+				return;
+			values[i] = list_piece_vector(pieces[i], nulls[i]);
+		}
+		for (int row = 0; row < pieces[0]->count; row++)
+			advance(call->hosted, state, values, row);
+	}
+}
+
+/* Those that are not constants are the same in all rows of a group. */
+static void
+read_direct_arguments(const AggregateCall *call, const char *states)
+{
+	const HostedAggregate *aggregate = call->hosted;
+	const Aggref *description = aggregate->description.aggref;
+	int first = list_length(description->args);
+	uint8 nulls[LIST_PIECE_CAPACITY];
+
+	MemoryContextSwitchTo(state_memory(aggregate->node));
+	for (int i = 0; aggregate->final != NULL && i < list_length(description->aggdirectargs); i++)
+	{
+		const Accumulator *list = call->lists[first + i];
+		const ListPiece *piece = list != NULL ? list_next_piece(list, states, NULL) : NULL;
+		const Const *constant = list_nth(description->aggdirectargs, i);
+		NullableDatum *argument = &aggregate->final->args[1 + i];
+
+		*argument = list != NULL ? (NullableDatum){.isnull = true}
+								 : (NullableDatum){constant->constvalue, constant->constisnull};
+		if (piece == NULL)
+			continue;
+		Vector values = list_piece_vector(piece, nulls);
+
+		*argument = datum_at(&values, aggregate->argument_types[first + i], 0);
+	}
+}
+
 static void
 replay_on_backend(void *argument)
 {
@@ -339,16 +382,9 @@ replay_on_backend(void *argument)
 	for (int i = 0; i < finishing->count; i++)
 	{
 		HostedState state = {&(Datum){0}, &(uint8){FLAG_EMPTY}};
-		const ListPiece *piece = NULL;
 
-		while ((piece = list_next_piece(call->main, finishing->states[i], piece)) != NULL)
-		{
-			uint8 nulls[LIST_PIECE_CAPACITY];
-			Vector values = list_piece_vector(piece, nulls);
-
-			for (int row = 0; row < piece->count; row++)
-				advance(call->hosted, state, &values, row);
-		}
+		replay_rows(call, finishing->states[i], state);
+		read_direct_arguments(call, finishing->states[i]);
 		deliver(finishing, i, state);
 		ReScanExprContext(call->hosted->node->curaggcontext);
 	}
@@ -425,19 +461,19 @@ hosted_aggregate(AggregateHost *host, const Aggref *call, bool is_replayed)
 {
 	HostedAggregate *aggregate = palloc0(sizeof(HostedAggregate));
 	HeapTuple row = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(call->aggfnoid));
+	List *arguments = list_concat(get_tlist_exprs(call->args, true), call->aggdirectargs);
 	ListCell *cell;
 
 	if (!HeapTupleIsValid(row))
 		elog(ERROR, "aggregate %u has no row in pg_aggregate", call->aggfnoid);
 	aggregate->node = is_replayed ? host->replay_node : host->node;
-	aggregate->direct_arguments = ExecInitExprList(call->aggdirectargs, host->parent);
 	aggregate->host = host;
 	aggregate->description.aggref = copyObject(unconstify(Aggref *, call));
 	aggregate->result_type = value_type_of(call->aggtype);
-	aggregate->argument_types = palloc(sizeof(ValueType) * list_length(call->args));
-	foreach (cell, call->args)
+	aggregate->argument_types = palloc(sizeof(ValueType) * list_length(arguments));
+	foreach (cell, arguments)
 		aggregate->argument_types[foreach_current_index(cell)] =
-			value_type_of(exprType((Node *) lfirst_node(TargetEntry, cell)->expr));
+			value_type_of(exprType(lfirst(cell)));
 	prepare_functions(aggregate, aggregate->description.aggref, row);
 	ReleaseSysCache(row);
 	host->names = lappend(host->names, get_func_name(call->aggfnoid));

@@ -29,6 +29,7 @@ typedef struct Router
 	int routed;      /* nodes */
 	Refusal refusal; /* the topmost */
 	bool overreaches;
+	ParamListInfo arguments;
 } Router;
 
 static void route(Router *router, Plan **place, bool is_reread);
@@ -219,7 +220,7 @@ route(Router *router, Plan **place, bool is_reread)
 	check_stack_depth();
 	if (plan == NULL || (router->mode == MODE_AUTO && !is_worth_lifting(router, plan)))
 		return;
-	Lifting lifting = lift_plan(router->statement, plan, router->mode);
+	Lifting lifting = lift_plan(router->statement, router->arguments, plan, router->mode);
 
 	if (router->refusal.phrase == NULL)
 		router->refusal = lifting.refusal;
@@ -282,7 +283,7 @@ static Refusal
 route_statement(QueryDesc *query, int eflags, LaserMode mode)
 {
 	Router router = {palloc(sizeof(PlannedStmt)), mode, least_cost(query->plannedstmt),
-					 .scrolls = eflags & EXEC_FLAG_BACKWARD};
+					 .scrolls = eflags & EXEC_FLAG_BACKWARD, .arguments = query->params};
 	PlannedStmt *statement = router.statement;
 
 	*statement = *query->plannedstmt;

@@ -120,6 +120,9 @@ struct AggregateCall
 	/* For what PostgreSQL computes. */
 	const struct HostedAggregate *hosted;
 
+	/* If it is replayed: for each argument its values, then those of each direct one, or NULL. */
+	const Accumulator **lists;
+
 	/* The root of `value`, rounded to its display scale. Runs on the backend's thread. */
 	Decimal (*square_root)(Decimal value, Arena *arena);
 };

@@ -6,6 +6,8 @@
 typedef struct Limit
 {
 	Operator op;
+	Operator *source;
+	const Program *counts;
 	uint64_t to_skip;
 	uint64_t to_deliver;
 	const int *columns;
@@ -72,21 +74,50 @@ limit_next(Cursor *cursor)
 	return &cursor->batch;
 }
 
+static uint64_t
+read_count(const Vector *count, uint64_t when_null, const char *sqlstate, const char *message)
+{
+	if (vector_is_null(count, 0))
+		return when_null;
+	int64_t value = *(const int64_t *) vector_value(count, VALUE_INT, 0);
+
+	if (value < 0)
+		fail(sqlstate, "%s", message);
+	return value;
+}
+
+static void
+limit_prepare(Operator *op)
+{
+	Limit *limit = (Limit *) op;
+	ProgramState *program = program_start(limit->counts, &op->arenas[0]);
+	const Vector *counts = program_run(program, NULL, 1);
+
+	limit->to_skip = read_count(&counts[0], 0, SQLSTATE_NEGATIVE_OFFSET, NEGATIVE_OFFSET_MESSAGE);
+	limit->to_deliver =
+		read_count(&counts[1], NO_LIMIT, SQLSTATE_NEGATIVE_LIMIT, NEGATIVE_LIMIT_MESSAGE);
+	program_stop(program);
+	limit->ended = limit->to_deliver == 0;
+	if (limit->ended)
+		return;
+	op->input = funnel_create(limit->source);
+	operator_prepare_input(op);
+}
+
 static const OperatorMethods limit_methods = {
+	.prepare = limit_prepare,
 	.cursor_size = sizeof(Cursor),
 	.next = limit_next,
 };
 
 Operator *
-limit_create(OperatorBase base, Operator *input, uint64_t offset, uint64_t count, SortOrder ties,
+limit_create(OperatorBase base, Operator *input, const Program *counts, SortOrder ties,
 			 const int *columns)
 {
 	Limit *limit = operator_create(base, &limit_methods, sizeof(Limit));
 
-	limit->ended = count == 0;
-	limit->op.input = limit->ended ? NULL : funnel_create(input);
-	limit->to_skip = offset;
-	limit->to_deliver = count;
+	limit->source = input;
+	limit->counts = counts;
 	limit->ties = ties;
 	limit->columns = columns;
 	return &limit->op;

@@ -4,8 +4,14 @@
 
 #include "exec/sort.h"
 
-/* After `count` rows come those that equal the last one in `ties`, if that has keys. */
-Operator *limit_create(OperatorBase base, Operator *input, uint64_t offset, uint64_t count,
-					   SortOrder ties, const int *columns);
+#define NEGATIVE_OFFSET_MESSAGE "OFFSET must not be negative"
+#define NEGATIVE_LIMIT_MESSAGE "LIMIT must not be negative"
+
+/*
+ * `counts` has no inputs, and gives the offset and the count. After that many rows come those that
+ * equal the last one in `ties`, if that has keys.
+ */
+Operator *limit_create(OperatorBase base, Operator *input, const Program *counts, SortOrder ties,
+					   const int *columns);
 
 #endif

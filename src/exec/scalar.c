@@ -7,15 +7,6 @@ typedef struct Computation
 	int column;
 } Computation;
 
-void
-scalar_set_ambiguous(Scalar *scalar)
-{
-	scalar->failed = true;
-	scalar->failure =
-		(Failure){.sqlstate = SQLSTATE_CARDINALITY,
-				  .message = "more than one row returned by a subquery used as an expression"};
-}
-
 static void
 read_only_row(void *argument)
 {
@@ -42,7 +33,7 @@ read_only_row(void *argument)
 	lane_end(&lane);
 	operator_finish(computation->input);
 	if (rows > 1)
-		scalar_set_ambiguous(scalar);
+		fail(SQLSTATE_CARDINALITY, SEVERAL_ROWS_MESSAGE);
 }
 
 void

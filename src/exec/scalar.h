@@ -5,11 +5,10 @@
 #include "exec/operator.h"
 #include "exec/program.h"
 
+#define SEVERAL_ROWS_MESSAGE "more than one row returned by a subquery used as an expression"
+
 /* `input` has one lane. An error in the data, or a second row, is kept in the Scalar for whoever
  * reads it. */
 void scalar_compute(Scalar *scalar, Operator *input, int column);
-
-/* Makes it the result of a subquery that has several rows. */
-void scalar_set_ambiguous(Scalar *scalar);
 
 #endif

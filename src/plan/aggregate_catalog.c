@@ -6,6 +6,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -176,12 +177,12 @@ aggregate_is_supported(const Aggref *call)
 	FormData_pg_aggregate definition = aggregate_definition(call->aggfnoid);
 	ListCell *cell;
 
+	/* A direct argument comes with a group's rows. Without rows, only a user's function minds. */
 	foreach (cell, call->aggdirectargs)
 		if (!IsA(lfirst(cell), Const) &&
-			!(IsA(lfirst(cell), Param) && lfirst_node(Param, cell)->paramkind == PARAM_EXTERN))
+			(call->aggfnoid >= FirstGenbkiObjectId || contain_volatile_functions(lfirst(cell))))
 			return false;
-	return (definition.aggkind == AGGKIND_NORMAL || list_length(call->args) == 1) &&
-		   is_permitted(&definition);
+	return is_permitted(&definition);
 }
 
 bool

@@ -1,7 +1,9 @@
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 
 #include "bridge/datum.h"
 #include "bridge/expansion.h"
@@ -181,33 +183,41 @@ build_sort(Builder *builder, Rel *sort, uint64_t bound)
 					   Max(bound, 1), threshold, passed_columns(sort));
 }
 
-static uint64_t
-evaluate_count(const Builder *builder, Expr *count, uint64_t when_null, const char *clause,
-			   int error_code)
+/* A constant, unless it has to wait for a subquery. */
+static Expr *
+evaluate_count(const Builder *builder, Expr *count)
 {
 	PlanState *parent = builder->compiler.parent;
-	bool is_null = true;
-	int64 value = count == NULL
-					  ? 0
-					  : DatumGetInt64(ExecEvalExprSwitchContext(ExecInitExpr(count, parent),
-																parent->ps_ExprContext, &is_null));
+	Const *result = makeNullConst(INT8OID, -1, InvalidOid);
 
-	if (!is_null && value < 0)
-		ereport(ERROR, errcode(error_code), errmsg("%s must not be negative", clause));
-	return is_null ? when_null : (uint64_t) value;
+	if (reads_scalar((Node *) count, NULL))
+		return count;
+	if (count != NULL)
+		result->constvalue = ExecEvalExprSwitchContext(
+			ExecInitExpr(count, parent), parent->ps_ExprContext, &result->constisnull);
+	return (Expr *) result;
 }
 
 static Operator *
 build_limit(Builder *builder, Rel *limit)
 {
-	uint64_t offset = evaluate_count(builder, linitial(limit->expressions), 0, "OFFSET",
-									 ERRCODE_INVALID_ROW_COUNT_IN_RESULT_OFFSET_CLAUSE);
-	uint64_t count = evaluate_count(builder, lsecond(limit->expressions), NO_LIMIT, "LIMIT",
-									ERRCODE_INVALID_ROW_COUNT_IN_LIMIT_CLAUSE);
-	Demand demand = {true, count == NO_LIMIT || limit->keys != NIL ? NO_LIMIT : offset + count};
+	ProgramBuilder *program = program_begin(&builder->compiler, NIL);
+	List *counts = NIL;
+	int64 last;
+	ListCell *cell;
+
+	foreach (cell, limit->expressions)
+	{
+		counts = lappend(counts, evaluate_count(builder, lfirst(cell)));
+		program_add_value(program, llast(counts));
+	}
+	bool is_bounded =
+		limit->keys == NIL && read_limit(counts, &(int64){0}, &last) && last < PG_INT64_MAX;
+	Demand demand = {true, is_bounded ? (uint64_t) last : NO_LIMIT};
 
 	return limit_create(base_of(builder, limit), build_rel(builder, rel_input(limit), demand),
-						offset, count, compile_order(builder, limit), passed_columns(limit));
+						finish_program(limit, program), compile_order(builder, limit),
+						passed_columns(limit));
 }
 
 /* The sources of the needed columns, in the order in which those are delivered. */

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "bridge/datum.h"
+#include "bridge/hosted_aggregate.h"
 #include "exec/funnel.h"
 #include "exec/shortlist.h"
 #include "exec/window.h"
@@ -111,6 +112,26 @@ window_objection(const WindowAgg *node, const List *functions)
 	for (int i = 0; objection == NULL && i < list_length(functions); i++)
 		objection = function_objection(list_nth(functions, i), node->frameOptions);
 	return objection;
+}
+
+bool
+stock_window_is_faster(const WindowAgg *node, const List *functions)
+{
+	bool start_moves = !(node->frameOptions & FRAMEOPTION_START_UNBOUNDED_PRECEDING);
+	ListCell *cell;
+
+	foreach (cell, functions)
+	{
+		const WindowFunc *function = lfirst(cell);
+
+		if (!function->winagg || !aggregate_depends_on_order(call_of_window(function)))
+			continue;
+		if (start_moves ? OidIsValid(aggregate_definition(function->winfnoid).aggminvtransfn)
+						: node->partNumCols == 0 &&
+							  aggregate_recipe(call_of_window(function))->finish == finish_replayed)
+			return true;
+	}
+	return false;
 }
 
 static Expr *

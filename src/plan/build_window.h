@@ -9,4 +9,7 @@ const char *window_objection(const WindowAgg *node, const List *functions);
 
 Operator *build_window(Builder *builder, Rel *window, Demand demand);
 
+/* Whether laser would go through each frame anew for a function that PostgreSQL merely updates. */
+bool stock_window_is_faster(const WindowAgg *node, const List *functions);
+
 #endif

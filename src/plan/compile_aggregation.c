@@ -4,6 +4,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 
@@ -46,16 +47,16 @@ add_argument(AggregationBuilder *builder, Expr *expression)
 	return llast_int(builder->argument_outputs);
 }
 
-/* An accumulator with the call's guard and arguments, which takes the rows that have a value. */
+/* An accumulator with the guard at hand, which takes the rows that have a value. */
 static Accumulator
-accumulator_for(AggregationBuilder *builder, const Aggref *call)
+accumulator_for(AggregationBuilder *builder, const List *values)
 {
-	int count = list_length(call->args);
+	int count = list_length(values);
 	AggregateArgument *arguments = palloc(sizeof(AggregateArgument) * count);
 
 	for (int i = 0; i < count; i++)
 	{
-		Expr *expression = list_nth_node(TargetEntry, call->args, i)->expr;
+		Expr *expression = list_nth(values, i);
 
 		arguments[i] = (AggregateArgument){add_argument(builder, expression),
 										   value_type_of(exprType((Node *) expression)).kind};
@@ -149,6 +150,19 @@ add_main(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe 
 	return accumulator.methods != NULL ? share(builder, accumulator) : NULL;
 }
 
+static const Accumulator **
+add_lists(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe *recipe)
+{
+	List *values = list_concat(get_tlist_exprs(call->args, true), call->aggdirectargs);
+	const Accumulator **lists = palloc0(list_length(values) * sizeof(Accumulator *));
+
+	for (int i = 0; i < list_length(values); i++)
+		if (i < list_length(call->args) || !IsA(list_nth(values, i), Const))
+			lists[i] = add_main(builder, call, recipe,
+								accumulator_for(builder, list_make1(list_nth(values, i))));
+	return lists;
+}
+
 static const HostedAggregate *
 add_hosted(AggregationBuilder *builder, const Aggref *call, const AggregateRecipe *recipe)
 {
@@ -200,7 +214,9 @@ static AggregateCall
 compile_call(AggregationBuilder *builder, const Aggref *call)
 {
 	const AggregateRecipe *recipe = aggregate_recipe(call);
-	Accumulator inputs = accumulator_for(builder, call);
+	bool is_replayed = recipe->finish == finish_replayed;
+	Accumulator inputs =
+		accumulator_for(builder, is_replayed ? NIL : get_tlist_exprs(call->args, true));
 	AggregateCall result = {.finish = recipe->finish,
 							.kind = value_type_of(call->aggtype).kind,
 							.of_sample = recipe->traits & AGGREGATE_OF_SAMPLE,
@@ -213,16 +229,20 @@ compile_call(AggregationBuilder *builder, const Aggref *call)
 		result.hosted = add_hosted(builder, call, recipe);
 	if (recipe->methods == &hosted_accumulator)
 		inputs.hosted = result.hosted;
-	result.main = add_main(builder, call, recipe, inputs);
-	if (recipe->traits & AGGREGATE_SORTS)
-		describe_ordered_set(call, &result);
-	if (recipe->traits & AGGREGATE_COUNTS)
-		add_counts(builder, inputs, &result);
+	/* First, for it gives up on a value before a sum can overflow in PostgreSQL's arithmetic. */
 	if (recipe->traits & AGGREGATE_SQUARES)
 	{
 		inputs.methods = &squares_accumulator;
 		result.squares = share(builder, inputs);
 	}
+	if (is_replayed)
+		result.lists = add_lists(builder, call, recipe);
+	else
+		result.main = add_main(builder, call, recipe, inputs);
+	if (recipe->traits & AGGREGATE_SORTS)
+		describe_ordered_set(call, &result);
+	if (recipe->traits & AGGREGATE_COUNTS)
+		add_counts(builder, inputs, &result);
 	return result;
 }
 

@@ -1,6 +1,7 @@
-/* The walk over a stock plan, and the nodes that only pass rows on, order them or cut them off. */
+/* The walk over a stock plan, and the nodes that only pass rows on or order them. */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -124,23 +125,42 @@ leave_to_stock(Lifter *lifter, Plan *plan)
 	return rows;
 }
 
+void
+require_sortable(Lifter *lifter, Oid operator_id)
+{
+	ListCell *cell;
+
+	foreach (cell, get_op_btree_interpretation(operator_id))
+	{
+		const OpBtreeInterpretation *meaning = lfirst(cell);
+
+		if (OidIsValid(get_opfamily_proc(meaning->opfamily_id, meaning->oplefttype,
+										 meaning->oprighttype, BTORDER_PROC)))
+			return;
+	}
+	refuse(lifter, "unsupported plan node", "an order without a comparison function");
+}
+
 static List *
-sort_keys(const Lifted *rows, int count, const AttrNumber *positions, const Oid *operators,
-		  const Oid *collations, const bool *nulls_first)
+sort_keys(Lifter *lifter, const Lifted *rows, int count, const AttrNumber *positions,
+		  const Oid *operators, const Oid *collations, const bool *nulls_first)
 {
 	List *keys = NIL;
 
 	for (int i = 0; i < count; i++)
+	{
+		require_sortable(lifter, operators[i]);
 		keys = lappend(keys, key_make(target_column(rows, positions[i]), operators[i],
 									  collations[i], nulls_first[i]));
+	}
 	return keys;
 }
 
 /* Sort and MergeAppend have these fields in common, but not in the same place. */
 #define WITH_ORDER_OF(node, rows)                                                                  \
 	((Lifted){(rows).rel, (rows).targets,                                                          \
-			  sort_keys(&(rows), (node)->numCols, (node)->sortColIdx, (node)->sortOperators,       \
-						(node)->collations, (node)->nullsFirst),                                   \
+			  sort_keys(lifter, &(rows), (node)->numCols, (node)->sortColIdx,                      \
+						(node)->sortOperators, (node)->collations, (node)->nullsFirst),            \
 			  false})
 
 static Lifted
@@ -168,65 +188,6 @@ lift_gather(Lifter *lifter, Plan *gather)
 	if (IsA(gather, Gather) && !((Gather *) gather)->single_copy)
 		rows.order = NIL;
 	return finish_node(&scope, rows, gather);
-}
-
-static bool
-reads_whole_input(const Rel *rel)
-{
-	return rel->kind == REL_JOIN || rel->kind == REL_AGGREGATE || rel->kind == REL_SORT ||
-		   rel->kind == REL_SHARED || rel->kind == REL_WINDOW;
-}
-
-/* What laser computes in full under a limit, where the stock plan may not; or NULL. */
-static const Rel *
-excess_under_limit(const Plan *plan, const Rel *rel)
-{
-	while (IsA(plan, Result) && outerPlan(plan) != NULL)
-		plan = outerPlan(plan);
-	if (IsA(plan, GatherMerge))
-		plan = outerPlan(plan);
-	if (IsA(plan, Sort) || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy != AGG_SORTED))
-		return NULL;
-	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT)
-		rel = rel_input(rel);
-	return rel_contains(rel, reads_whole_input) ? rel : NULL;
-}
-
-bool
-has_subquery(Node *node, void *context)
-{
-	return node != NULL &&
-		   (IsA(node, SubPlan) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
-			expression_tree_walker(node, has_subquery, context));
-}
-
-static Lifted
-lift_limit(Lifter *lifter, Limit *limit)
-{
-	Lifted rows = lift(lifter, outerPlan(limit), true);
-
-	if (rows.order != NIL && !rows.is_in_order && lifter->loops == 0)
-		charge_whole_result(lifter, outerPlan(limit));
-	enforce_order(&rows);
-	const Rel *excess = excess_under_limit(outerPlan(limit), rows.rel);
-
-	if (excess != NULL)
-		note_overreach(lifter, excess);
-	rows.rel = rel_make(REL_LIMIT, rows.rel);
-	rows.rel->expressions = list_make2(limit->limitOffset, limit->limitCount);
-	if (has_subquery((Node *) rows.rel->expressions, NULL))
-		refuse(lifter, "LIMIT or OFFSET depends on a query", NULL);
-	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
-		return rows;
-
-	for (int i = 0; i < limit->uniqNumCols; i++)
-		rows.rel->keys = lappend(
-			rows.rel->keys, key_make(target_column(&rows, limit->uniqColIdx[i]),
-									 get_ordering_op_for_equality_op(limit->uniqOperators[i], true),
-									 limit->uniqCollations[i], false));
-	if (rows.rel->keys == NIL)
-		refuse(lifter, "unsupported plan node", "WITH TIES without an order");
-	return rows;
 }
 
 static const char *
@@ -431,10 +392,11 @@ joins_what_can_fail(const Rel *rel)
 }
 
 Lifting
-lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode)
+lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, LaserMode mode)
 {
 	Lifter lifter = {
 		.statement = statement,
+		.arguments = arguments,
 		.mode = mode,
 		.is_rerun = !bms_is_empty(top->extParam),
 		.plan = palloc0(sizeof(LogicalPlan)),

@@ -2,6 +2,8 @@
 #ifndef LASER_PLAN_LIFT_H
 #define LASER_PLAN_LIFT_H
 
+#include "nodes/params.h"
+
 #include "bridge/settings.h"
 #include "plan/logical.h"
 
@@ -29,7 +31,8 @@ typedef struct Lifting
 	bool is_left_whole; /* without `plan`: no part below the top node is to be lifted either */
 } Lifting;
 
-Lifting lift_plan(const PlannedStmt *statement, Plan *top, LaserMode mode);
+/* `arguments` are those of this run of the statement, or NULL. */
+Lifting lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, LaserMode mode);
 
 const char *refusal_text(Refusal refusal);
 

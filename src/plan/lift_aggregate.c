@@ -65,6 +65,9 @@ translate_call(AggScope *self, const Aggref *stock)
 	{
 		call = copyObject((Aggref *) stock);
 		call->aggfilter = translate(&arguments, stock->aggfilter);
+		if (self->left_out != NULL && contain_var_clause((Node *) stock->aggdirectargs))
+			refuse(arguments.lifter, "unsupported aggregate",
+				   "a direct argument reads a key of grouping sets");
 		call->aggdirectargs = translate(&arguments, stock->aggdirectargs);
 		call->args = translate(&arguments, stock->args);
 		attach_subqueries(&arguments, &self->input);
@@ -337,8 +340,6 @@ lift_grouping_sets(Lifter *lifter, Agg *agg, Lifted input)
 	int width = list_length(agg->plan.targetlist);
 	ListCell *cell;
 
-	if (!bms_is_empty(rel_free_columns(input.rel)))
-		refuse(lifter, "a correlated subquery cannot be unnested", "it has grouping sets");
 	if (agg->aggstrategy == AGG_SORTED && agg->chain == NIL &&
 		list_length(order) < Min(agg->numCols, list_length(input.order)))
 		refuse(lifter, "unsupported aggregate", "the order of its grouping sets is unknown");
@@ -505,8 +506,6 @@ lift_set_operation(Lifter *lifter, SetOp *set)
 	Lifted rows = {.targets = input.targets};
 	List *counts = NIL;
 
-	if (set->numCols == 0)
-		refuse(lifter, "unsupported plan node", "a set operation without columns");
 	if (set->strategy == SETOP_SORTED)
 		rows.order = order_of_groups(&input, aggregate);
 	for (int side = 0; side < 2; side++)

@@ -18,11 +18,7 @@ append_rows(Lifter *lifter, const Lifted *inputs, int count)
 		List *sources = NIL;
 
 		foreach (cell, inputs[i].targets)
-		{
-			if (IsA(lfirst(cell), Aggref))
-				refuse(lifter, "unsupported aggregate", "partition-wise partial aggregation");
 			sources = lappend_int(sources, column_in(lfirst(cell)));
-		}
 		append->inputs = lappend(append->inputs, inputs[i].rel);
 		append->sources = lappend(append->sources, sources);
 	}
@@ -90,6 +86,63 @@ expose_order(Lifter *lifter, Lifted *input, int number, const List *models)
 					plan_var(plan, ensure_column(lifter, &input->rel, lfirst(cell), "part")));
 }
 
+/* Puts in the place of each partial aggregate's call its arguments, and then its FILTER. */
+static void
+unpack_calls(Lifter *lifter, Lifted *input)
+{
+	List *values = NIL;
+	ListCell *cell;
+	ListCell *argument;
+
+	foreach (cell, input->targets)
+	{
+		const Aggref *call = lfirst(cell);
+
+		if (!IsA(call, Aggref))
+		{
+			values = lappend(values, lfirst(cell));
+			continue;
+		}
+		foreach (argument, call->args)
+			values =
+				lappend(values, filtered_argument(call, lfirst_node(TargetEntry, argument)->expr));
+		if (call->aggfilter != NULL)
+			values = lappend(values, call->aggfilter);
+	}
+	foreach (cell, values)
+		if (!IsA(lfirst(cell), Var) || !list_member_ptr(input->targets, lfirst(cell)))
+			lfirst(cell) =
+				plan_var(lifter->plan, ensure_column(lifter, &input->rel, lfirst(cell), NULL));
+	input->targets = values;
+}
+
+/* The reverse: targets like `models`, over the values that unpack_calls() made of those. */
+static List *
+repack_calls(const List *models, const List *values)
+{
+	List *targets = NIL;
+	int next = 0;
+	ListCell *cell;
+	ListCell *argument;
+
+	foreach (cell, models)
+	{
+		if (!IsA(lfirst(cell), Aggref))
+		{
+			targets = lappend(targets, list_nth(values, next++));
+			continue;
+		}
+		Aggref *call = copyObject(lfirst_node(Aggref, cell));
+
+		foreach (argument, call->args)
+			lfirst_node(TargetEntry, argument)->expr = list_nth(values, next++);
+		if (call->aggfilter != NULL)
+			call->aggfilter = list_nth(values, next++);
+		targets = lappend(targets, call);
+	}
+	return targets;
+}
+
 /*
  * An Append promises its inputs' rows one after the other, each input's in their own order. Those
  * may differ even where the query relies on them: one partition's index may lead with a column
@@ -99,7 +152,6 @@ Lifted
 lift_append(Lifter *lifter, Plan *plan, List *children)
 {
 	int count = list_length(children);
-	int width = list_length(plan->targetlist);
 	Lifted *inputs = palloc(count * sizeof(Lifted));
 	bool is_ordered = IsA(plan, Append) && !plan->parallel_aware;
 	int heap_scans = lifter->heap_scans;
@@ -112,8 +164,17 @@ lift_append(Lifter *lifter, Plan *plan, List *children)
 		if (is_ordered)
 			models = cover_order(lifter->plan, models, inputs[i].order);
 	}
+	List *targets = inputs[0].targets;
+
+	for (int i = 0; i < count; i++)
+		unpack_calls(lifter, &inputs[i]);
+	int width = list_length(inputs[0].targets);
+
 	for (int i = 0; i < count && models != NIL; i++)
 		expose_order(lifter, &inputs[i], i, models);
+	/* After a refusal the inputs need not be alike. */
+	if (lifter->refusal.phrase != NULL)
+		return (Lifted){.rel = inputs[0].rel, .targets = targets};
 	Lifted rows = append_rows(lifter, inputs, count);
 
 	/* Zone maps do for laser partitions what such pruning does. */
@@ -121,16 +182,16 @@ lift_append(Lifter *lifter, Plan *plan, List *children)
 	if (lifter->mode == MODE_AUTO && rows.rel->pruning != NULL && lifter->heap_scans > heap_scans &&
 		pruning_reads_subquery(rows.rel->pruning) && !plan_reads_varying_parameter(lifter, plan))
 		refuse(lifter, "the stock plan reads far less", NULL);
+	rows.targets = repack_calls(targets, rows.targets);
 	if (models == NIL)
 		return rows;
-	rows.order = list_make1(key_make(target_column(&rows, (AttrNumber) (width + 1)),
-									 Int8LessOperator, InvalidOid, false));
+	rows.order = list_make1(
+		key_make(list_nth_int(rows.rel->columns, width), Int8LessOperator, InvalidOid, false));
 	foreach (cell, models)
 	{
 		int column = list_nth_int(rows.rel->columns, width + 1 + foreach_current_index(cell));
 
 		rows.order = lappend(rows.order, key_on(column, lfirst(cell)));
 	}
-	rows.targets = list_truncate(rows.targets, width);
 	return rows;
 }

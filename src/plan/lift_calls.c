@@ -7,13 +7,16 @@
 #include "postgres.h"
 
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "plan/compile_aggregation.h"
 #include "plan/lifter.h"
@@ -22,7 +25,8 @@
 typedef struct DistinctClass
 {
 	Aggref model;
-	List *values;  /* its arguments, then its FILTER if it has one */
+	RowExpr *row;  /* see distinct_row() */
+	List *values;  /* its arguments or that row's fields, then its FILTER if it has one */
 	List *columns; /* that hold those */
 } DistinctClass;
 
@@ -42,9 +46,8 @@ require_groupable(Lifter *lifter, const List *keys)
 	}
 }
 
-/* An argument is not evaluated for a row that FILTER rejects. */
-static Expr *
-filtered(const Aggref *call, Expr *argument)
+Expr *
+filtered_argument(const Aggref *call, Expr *argument)
 {
 	if (call->aggfilter == NULL || is_movable(argument))
 		return argument;
@@ -66,13 +69,32 @@ take_order(Aggref *call)
 		Expr *value = get_sortgroupclause_tle(&clause, call->args)->expr;
 
 		clause.tleSortGroupRef = 0;
-		order = lappend(order, list_make2(filtered(call, value), copyObject(&clause)));
+		order = lappend(order, list_make2(filtered_argument(call, value), copyObject(&clause)));
 	}
 	call->aggorder = NIL;
 	call->args = list_copy(call->args);
 	while (call->args != NIL && llast_node(TargetEntry, call->args)->resjunk)
 		call->args = list_delete_last(call->args);
 	return order;
+}
+
+/*
+ * The argument of a DISTINCT call if it is ROW(...), or NULL. Its fields make better keys than the
+ * row does, which only PostgreSQL can compare.
+ */
+static RowExpr *
+distinct_row(const Aggref *call)
+{
+	RowExpr *row = (RowExpr *) linitial_node(TargetEntry, call->args)->expr;
+	ListCell *cell;
+
+	if (list_length(call->args) != 1 || !IsA(row, RowExpr) || row->args == NIL ||
+		linitial_node(SortGroupClause, call->aggdistinct)->eqop != RECORD_EQ_OP)
+		return NULL;
+	foreach (cell, row->args)
+		if (!OidIsValid(lookup_type_cache(exprType(lfirst(cell)), TYPECACHE_EQ_OPR)->eq_opr))
+			return NULL;
+	return row;
 }
 
 static DistinctClass *
@@ -92,9 +114,9 @@ class_of(const Aggref *call, List **classes)
 	DistinctClass *class = palloc0(sizeof(DistinctClass));
 
 	class->model = *call;
-	foreach (cell, call->args)
-		class->values =
-			lappend(class->values, filtered(call, lfirst_node(TargetEntry, cell)->expr));
+	class->row = distinct_row(call);
+	foreach (cell, class->row != NULL ? class->row->args : get_tlist_exprs(call->args, true))
+		class->values = lappend(class->values, filtered_argument(call, lfirst(cell)));
 	if (call->aggfilter != NULL)
 		class->values = lappend(class->values, call->aggfilter);
 	*classes = lappend(*classes, class);
@@ -140,7 +162,12 @@ class_keys(const DistinctClass *class)
 	List *keys = NIL;
 	ListCell *cell;
 
-	foreach (cell, class->model.aggdistinct)
+	foreach (cell, class->row != NULL ? class->row->args : NIL)
+		keys = lappend(keys,
+					   key_make(list_nth_int(class->columns, foreach_current_index(cell)),
+								lookup_type_cache(exprType(lfirst(cell)), TYPECACHE_EQ_OPR)->eq_opr,
+								exprCollation(lfirst(cell)), false));
+	foreach (cell, class->row == NULL ? class->model.aggdistinct : NIL)
 	{
 		SortGroupClause *clause = lfirst(cell);
 		TargetEntry *argument = get_sortgroupclause_tle(clause, class->model.args);
@@ -157,12 +184,21 @@ class_keys(const DistinctClass *class)
 static void
 call_over_keys(Lifter *lifter, Aggref *call, const DistinctClass *class, Expr *is_own_row)
 {
+	List *values = plan_vars(lifter->plan, class->columns);
 	ListCell *cell;
 
+	if (class->row != NULL)
+	{
+		RowExpr *row = copyObject(class->row);
+
+		row->args = list_truncate(values, list_length(row->args));
+
+		/* A row is never NULL, so count() need not see it. */
+		values = list_make1(call->aggfnoid == F_COUNT_ANY ? make_bigint(0) : (Expr *) row);
+	}
 	call->args = copyObject(call->args);
 	foreach (cell, call->args)
-		lfirst_node(TargetEntry, cell)->expr =
-			plan_var(lifter->plan, list_nth_int(class->columns, foreach_current_index(cell)));
+		lfirst_node(TargetEntry, cell)->expr = list_nth(values, foreach_current_index(cell));
 	if (call->aggfilter != NULL)
 		call->aggfilter = plan_var(lifter->plan, llast_int(class->columns));
 	call->aggfilter = (Expr *) make_and_qual((Node *) is_own_row, (Node *) call->aggfilter);
@@ -371,19 +407,12 @@ split_calls(Lifter *lifter, Rel *aggregate, Lifted input)
 	deal_calls(aggregate, parts);
 	if (parts[1]->expressions == NIL)
 		return false;
-	if (!bms_is_empty(rel_free_columns(input.rel)))
-	{
-		refuse(lifter, "a correlated subquery cannot be unnested",
-			   "its aggregates differ in order");
-		return true;
-	}
-
 	SharedRel *shared = palloc0(sizeof(SharedRel));
 
 	enforce_order(&input);
 	shared->body = rel_number_rows(lifter->plan, input.rel);
 
-	Rel *reader = rel_read_shared_as_is(shared);
+	Rel *reader = rel_read_shared_as_is(lifter->plan, shared);
 	Expr *left = complete_part(lifter, parts[0], aggregate->keys, reader);
 	Expr *right = complete_part(lifter, parts[1], aggregate->keys,
 								rel_read_shared(lifter->plan, shared, reader->columns));

@@ -34,13 +34,12 @@ translate_var(Scope *scope, const Var *var)
 		return translate(scope, list_nth_node(TargetEntry, scope->index, var->varattno - 1)->expr);
 	if (scope->table != NULL)
 		return table_column(scope, var);
-	if (var->varattno == InvalidAttrNumber && !IS_SPECIAL_VARNO(var->varno) &&
-		rt_fetch(var->varno, scope->lifter->statement->rtable)->rtekind != RTE_FUNCTION)
+	if (var->varattno == InvalidAttrNumber && !IS_SPECIAL_VARNO(var->varno))
 		return whole_scanned_row(scope, var);
 	if (var->varattno > 0 && var->varattno <= list_length(sources) &&
 		list_nth(sources, var->varattno - 1) != NULL)
 		return list_nth(sources, var->varattno - 1);
-	refuse(scope->lifter, "unsupported expression", "a whole row, or a semi join's inner column");
+	refuse(scope->lifter, "unsupported expression", "a semi join's inner column");
 	return make_null_like((const Expr *) var);
 }
 

@@ -9,7 +9,6 @@
 #include "optimizer/optimizer.h"
 
 #include "plan/lifter.h"
-#include "plan/unnest.h"
 
 static bool
 reads(const void *expression, const Bitmapset *columns)
@@ -74,7 +73,7 @@ place_of_one_row(const Rel *rel)
 }
 
 Rel *
-join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions)
+join_correlated(JoinKind kind, Rel *first, Rel *second, List *conditions)
 {
 	Bitmapset *outer = bms_intersect(rel_free_columns(second), rel_outputs(first));
 	List *pulled = NIL;
@@ -84,13 +83,10 @@ join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *co
 		second = pull_up(second, outer, &pulled);
 		return rel_join(kind, first, second, list_concat(pulled, conditions));
 	}
-	const char *obstacle = unnest_obstacle(second, outer);
 	ListCell *place = kind == INNER_JOIN ? place_of_one_row(second) : NULL;
 	Rel *join = second;
 	ListCell *cell;
 
-	if (obstacle != NULL)
-		refuse(lifter, "a correlated subquery cannot be unnested", obstacle);
 	if (place != NULL)
 		lfirst(place) = first;
 	else
@@ -172,25 +168,39 @@ compute_keys_below(Lifter *lifter, Expr *condition, Lifted *sides[2])
 				plan_var(lifter->plan, ensure_column(lifter, &owners[i]->rel, operands[i], "key"));
 }
 
-/* A subquery in the condition of an outer, semi or anti join is joined to the side that it reads.
+/*
+ * A subquery in the condition of an outer, semi or anti join is joined to the side that it reads.
+ * One that reads both makes the second side a correlated one, and the `earlier` conditions go there
+ * with it, to keep the pairs that they reject from it. Returns those that are left.
  */
-static void
-attach_to_sides(Scope *scope, Lifted *sides[2])
+static List *
+attach_to_sides(Scope *scope, const Join *join, Lifted *sides[2], List *earlier)
 {
+	Lifter *lifter = scope->lifter;
 	List *subqueries = scope->subqueries;
 	ListCell *cell;
+	ListCell *condition;
 
 	foreach (cell, subqueries)
 	{
-		Bitmapset *read = outer_columns_read(scope->lifter, lfirst(cell));
+		Bitmapset *read = outer_columns_read(lifter, lfirst(cell));
 		bool reads_second = bms_overlap(read, rel_outputs(sides[1]->rel));
 
 		if (reads_second && bms_overlap(read, rel_outputs(sides[0]->rel)))
-			refuse(scope->lifter, "unsupported subquery", "it reads both sides of an outer join");
-		note_overreach(scope->lifter, lfirst(cell));
+		{
+			if (join->jointype == JOIN_FULL || contain_volatile_functions((Node *) earlier))
+				refuse(lifter, "unsupported subquery", "it reads both sides of a full join");
+			lifter->result.overreaches |= !is_movable(earlier);
+			foreach (condition, earlier)
+				sides[1]->rel = rel_filter(sides[1]->rel, lfirst(condition));
+			earlier = NIL;
+		}
+		note_overreach(lifter, lfirst(cell));
 		scope->subqueries = list_make1(lfirst(cell));
 		attach_subqueries(scope, sides[reads_second]);
+		sides[0]->rel = compute_outer_keys(lifter, sides[0]->rel, sides[1]->rel);
 	}
+	return earlier;
 }
 
 static Lifted
@@ -260,7 +270,9 @@ translate_conditions(Scope *scope, const Join *join, Lifted *sides[2], List **la
 		}
 		Expr *condition = translate(scope, lfirst(cell));
 
-		attach_to_sides(scope, sides);
+		conditions = attach_to_sides(scope, join, sides, conditions);
+		if (is_key || conditions == NIL)
+			unify_key_types(scope->lifter, condition);
 		if (is_key && !split_equality(condition, &left, &right))
 			refuse(scope->lifter, "unsupported join", "its keys cannot be hashed");
 		if (is_key || conditions == NIL)
@@ -294,7 +306,7 @@ keys_need_top(const List *conditions, Rel *input)
 }
 
 static Rel *
-join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions)
+join_sides(JoinKind kind, Rel *first, Rel *second, List *conditions)
 {
 	Bitmapset *read = bms_union(columns_of(conditions), rel_free_columns(second));
 	List *raised = NIL;
@@ -314,11 +326,11 @@ join_sides(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditi
 		raised = NIL;
 	}
 	if (kind != INNER_JOIN)
-		return put_on_top(join_correlated(lifter, kind, base, second, conditions), raised);
+		return put_on_top(join_correlated(kind, base, second, conditions), raised);
 
 	if (!keys_need_top(conditions, second))
 		second = take_off_top(second, &raised);
-	Rel *result = put_on_top(join_correlated(lifter, kind, base, second, NIL), raised);
+	Rel *result = put_on_top(join_correlated(kind, base, second, NIL), raised);
 
 	foreach (cell, conditions)
 		result = rel_filter(result, lfirst(cell));
@@ -431,7 +443,7 @@ lift_join(Lifter *lifter, Join *join)
 	Lifted *sides[2] = {swaps ? &inner : &outer, swaps ? &outer : &inner};
 	List *later = NIL;
 	List *conditions = translate_conditions(&scope, join, sides, &later);
-	Lifted rows = {.rel = join_sides(lifter, kind, sides[0]->rel, sides[1]->rel, conditions)};
+	Lifted rows = {.rel = join_sides(kind, sides[0]->rel, sides[1]->rel, conditions)};
 
 	/* The stock join stops at a row's first match. */
 	if ((kind == SEMI_JOIN || kind == ANTI_JOIN || join->inner_unique) && !is_movable(conditions))

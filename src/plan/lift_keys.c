@@ -4,7 +4,11 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "plan/compile.h"
 #include "plan/lifter.h"
@@ -24,30 +28,71 @@ replace_operand(const Lifter *lifter, Expr *condition, int position, int column)
 	lfirst(list_nth_cell(((OpExpr *) condition)->args, position)) = plan_var(lifter->plan, column);
 }
 
-/* It is then computed for outer rows that the stock plan may never compare. */
-static void
-ask_of_outer_rows(Lifter *lifter, Expr *condition, int position)
+Expr *
+outer_key_for(Lifter *lifter, Expr *value)
 {
-	Expr *value = list_nth(((OpExpr *) condition)->args, position);
-
-	if (is_movable(value) || expression_calls_backend(value))
-		return;
 	OuterKey *key = palloc(sizeof(OuterKey));
 
 	*key = (OuterKey){plan_add_column_for(lifter->plan, value, "key"), value};
 	lifter->outer_keys = lappend(lifter->outer_keys, key);
 	lifter->result.overreaches = true;
-	replace_operand(lifter, condition, position, key->column);
+	return plan_var(lifter->plan, key->column);
+}
+
+static void
+ask_of_outer_rows(Lifter *lifter, Expr *condition, int position)
+{
+	Expr *value = list_nth(((OpExpr *) condition)->args, position);
+
+	if (!is_movable(value) && !expression_calls_backend(value))
+		replace_operand(lifter, condition, position, column_in(outer_key_for(lifter, value)));
+}
+
+void
+unify_key_types(Lifter *lifter, Expr *condition)
+{
+	static const struct
+	{
+		Oid equality;
+		int position;
+		Oid cast;
+	} mixtures[] = {
+		{F_DATE_EQ_TIMESTAMPTZ, 0, F_TIMESTAMPTZ_DATE},
+		{F_TIMESTAMPTZ_EQ_DATE, 1, F_TIMESTAMPTZ_DATE},
+		{F_TIMESTAMP_EQ_TIMESTAMPTZ, 0, F_TIMESTAMPTZ_TIMESTAMP},
+		{F_TIMESTAMPTZ_EQ_TIMESTAMP, 1, F_TIMESTAMPTZ_TIMESTAMP},
+		{F_NAMEEQTEXT, 0, F_TEXT_NAME},
+		{F_TEXTEQNAME, 1, F_TEXT_NAME},
+	};
+	OpExpr *equality = (OpExpr *) condition;
+
+	for (size_t i = 0; i < lengthof(mixtures) && IsA(condition, OpExpr); i++)
+	{
+		if (equality->opfuncid != mixtures[i].equality ||
+			columns_of(linitial(equality->args)) == NULL ||
+			columns_of(lsecond(equality->args)) == NULL)
+			continue;
+		ListCell *operand = list_nth_cell(equality->args, mixtures[i].position);
+
+		lfirst(operand) = make_function(mixtures[i].cast, list_make1(lfirst(operand)));
+		equality->opno = lookup_type_cache(exprType(lfirst(operand)), TYPECACHE_EQ_OPR)->eq_opr;
+		equality->opfuncid = get_opcode(equality->opno);
+
+		/* A value beyond the other type's range is merely unequal, but its cast fails. */
+		lifter->result.overreaches |= !is_movable(lfirst(operand));
+	}
 }
 
 void
 expose_correlated_key(Lifter *lifter, Lifted *rows, Expr *condition)
 {
 	Expr *operands[2];
+	Bitmapset *own = rel_outputs(rows->rel);
 
+	if (!bms_is_subset(columns_of(condition), own))
+		unify_key_types(lifter, condition);
 	if (!is_blocked_key(condition, operands))
 		return;
-	Bitmapset *own = rel_outputs(rows->rel);
 	int inner = !bms_is_subset(columns_of(operands[0]), own);
 
 	if (!bms_is_subset(columns_of(operands[inner]), own) ||

@@ -102,8 +102,7 @@ promise_index_order(Scope *scope, Lifted *rows, Relation index, ScanDirection di
 		Expr *value =
 			translate(scope, attribute != 0 ? &source : list_nth(expressions, next_expression++));
 
-		if (operator_id == InvalidOid)
-			refuse(scope->lifter, "unsupported index scan", "its order has no operator");
+		require_sortable(scope->lifter, operator_id);
 		rows->order =
 			lappend(rows->order, key_make(ensure_column(scope->lifter, &rows->rel, value, NULL),
 										  operator_id, index->rd_indcollation[i], nulls_first));
@@ -177,6 +176,10 @@ lift_table_scan(Lifter *lifter, Scan *scan)
 	Bitmapset *probed = rel_free_columns(rows.rel);
 
 	apply_conditions(&scope, &rows, scan->plan.qual);
+
+	/* Under a limit the stock scan ends at an outer row's first matches, much like an index's. */
+	if (lifter->keeps_order && lifter->loops > 0)
+		probed = rel_free_columns(rows.rel);
 	charge_index_probes(lifter, table_oid(&scope), &rows, probed);
 	return apply_targets(&scope, rows, scan->plan.targetlist);
 }

@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "bridge/datum.h"
+#include "exec/scalar.h"
 #include "plan/lifter.h"
 
 static Expr *
@@ -31,6 +34,18 @@ add_scalar(Lifter *lifter, Rel *rel, const Expr *value)
 	scalar->column = column_in(value);
 	scalar->value.kind = value_type_of(parameter->paramtype).kind;
 	return (Expr *) parameter;
+}
+
+Expr *
+failing_value(Lifter *lifter, const Expr *model, const char *sqlstate, const char *message)
+{
+	Expr *parameter = add_scalar(lifter, NULL, model);
+	Scalar *value = &((ScalarQuery *) llast(lifter->plan->scalars))->value;
+
+	value->failed = true;
+	strlcpy(value->failure.sqlstate, sqlstate, sizeof(value->failure.sqlstate));
+	strlcpy(value->failure.message, message, sizeof(value->failure.message));
+	return parameter;
 }
 
 static void
@@ -66,7 +81,7 @@ lift_body(Scope *scope, const SubPlan *subplan)
 	lifter->loops = loops;
 
 	/* The stock planner charges these to some other node, or once and for all. */
-	if (subplan->parParam == NIL)
+	if (subplan->parParam == NIL && !plan_reads_varying_parameter(lifter, body))
 		lifter->scan_cost = scan_cost;
 
 	if (rel_contains(rows.rel, rel_may_have_effects))
@@ -130,7 +145,9 @@ join_single_row(Scope *scope, Lifted rows)
 			plan_var(plan, rel_add_call(plan, aggregate, call_any_value(lfirst(cell), NULL)));
 
 		values = lappend(values, make_case(make_bigint_comparison(">", count, 1),
-										   add_scalar(scope->lifter, NULL, value), value));
+										   failing_value(scope->lifter, value, SQLSTATE_CARDINALITY,
+														 SEVERAL_ROWS_MESSAGE),
+										   value));
 	}
 	add_join(scope, LEFT_JOIN, aggregate);
 	return values;
@@ -143,24 +160,97 @@ translate_test(Scope *scope, const SubPlan *subplan, const List *values)
 	return translate(scope, subplan->testexpr);
 }
 
+/* False unless the test is several equalities that can be keys. */
+static bool
+split_row_test(Expr *test, List **left, List **right)
+{
+	Expr *operands[2];
+	ListCell *cell;
+
+	if (!is_andclause(test) || !is_movable(((BoolExpr *) test)->args))
+		return false;
+	foreach (cell, ((BoolExpr *) test)->args)
+	{
+		if (!split_equality(lfirst(cell), &operands[0], &operands[1]))
+			return false;
+		*left = lappend(*left, make_null_test(operands[0], IS_NULL));
+		*right = lappend(*right, make_null_test(operands[1], IS_NULL));
+	}
+	return true;
+}
+
+/* Whether a row of `shared` passes `conditions`. No pair is tested unless `is_asked` is true. */
+static Expr *
+join_shared(Scope *scope, SharedRel *shared, List *conditions, Expr *is_asked)
+{
+	LogicalPlan *plan = scope->lifter->plan;
+	Bitmapset *originals = rel_outputs(shared->body);
+	Rel *rows = rel_read_shared(plan, shared, column_list(originals));
+
+	conditions = replace_columns(plan, conditions, originals, rows->columns);
+	if (is_asked != NULL)
+	{
+		int yes = ensure_column(scope->lifter, &rows, (Expr *) makeBoolConst(true, false), "asked");
+
+		conditions =
+			lcons(make_equality(BooleanEqualOperator, is_asked, plan_var(plan, yes)), conditions);
+	}
+	Rel *join = add_join(scope, MARK_JOIN, rows);
+
+	join->conditions = conditions;
+	return mark_of(scope, join);
+}
+
+/*
+ * IN over several columns, or NULL if the test is not one of keys. Equal rows are found by hashing.
+ * Only the others are compared pair by pair, and only where one of the two has a NULL.
+ */
+static Expr *
+join_row_membership(Scope *scope, Expr *test, Rel *body)
+{
+	List *left_nulls = NIL;
+	List *right_nulls = NIL;
+
+	if (!split_row_test(test, &left_nulls, &right_nulls) || !bms_is_empty(rel_free_columns(body)))
+		return NULL;
+	SharedRel *shared = palloc0(sizeof(SharedRel));
+
+	shared->body = body;
+	Expr *found = join_shared(scope, shared, make_ands_implicit(test), NULL);
+	Expr *may_match = make_coalesce(test, (Expr *) makeBoolConst(true, false));
+	Expr *by_right = join_shared(scope, shared, list_make2(make_orclause(right_nulls), may_match),
+								 make_notclause(found));
+	Expr *by_left =
+		join_shared(scope, shared, list_make1(may_match),
+					make_andclause(list_make2(make_notclause(found), make_orclause(left_nulls))));
+
+	return make_case(make_orclause(list_make2(by_right, by_left)), make_null_like(found), found);
+}
+
 /* "x op ALL (...)" is "NOT (NOT x op ANY (...))". */
 static Expr *
 join_quantified(Scope *scope, const SubPlan *subplan, Lifted rows)
 {
 	Expr *test = translate_test(scope, subplan, rows.targets);
-	Rel *join = add_join(scope, MARK_JOIN, rows.rel);
 	bool is_all = subplan->subLinkType == ALL_SUBLINK;
 
 	if (contain_volatile_functions((Node *) test))
 		refuse(scope->lifter, "a subquery is volatile or cannot be lifted", NULL);
 	expose_test_keys(scope->lifter, make_ands_implicit(test));
+	Expr *membership =
+		is_all || subplan->unknownEqFalse ? NULL : join_row_membership(scope, test, rows.rel);
+
+	if (membership != NULL)
+		return membership;
+	Rel *join = add_join(scope, MARK_JOIN, rows.rel);
+
 	if (subplan->unknownEqFalse && !is_all)
 		join->conditions = make_ands_implicit(test);
 	else
 		join->expressions = list_make1(is_all ? make_notclause(test) : test);
 	if (subplan->useHashTable && join->expressions != NIL && !IsA(test, OpExpr) &&
 		scope->lifter->mode == MODE_AUTO)
-		refuse(scope->lifter, "unsupported subquery", "NOT IN over several columns");
+		refuse(scope->lifter, "unsupported subquery", "NOT IN over several keys that can fail");
 	if (!is_movable(test))
 		note_overreach(scope->lifter, join);
 	return is_all ? make_notclause(mark_of(scope, join)) : mark_of(scope, join);
@@ -175,12 +265,11 @@ collect_array(Lifter *lifter, Lifted *rows)
 	ArrayExpr *empty = makeNode(ArrayExpr);
 	CoalesceExpr *result = makeNode(CoalesceExpr);
 
-	empty->element_typeid = call->aggtype;
-	if (type_is_array(call->aggtype))
-		refuse(lifter, "unsupported subquery", "an array of arrays");
-	else
-		call->aggtype = get_array_type(call->aggtype);
-	call->aggfnoid = F_ARRAY_AGG_ANYNONARRAY;
+	bool adds_dimension = !OidIsValid(get_array_type(call->aggtype));
+
+	call->aggfnoid = adds_dimension ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY;
+	call->aggtype = get_promoted_array_type(call->aggtype);
+	empty->element_typeid = get_element_type(call->aggtype);
 	call->aggtranstype = INTERNALOID;
 	result->coalescetype = empty->array_typeid = call->aggtype;
 	result->coalescecollid = empty->array_collid = call->inputcollid = call->aggcollid;
@@ -252,11 +341,37 @@ lift_scalar(Lifter *lifter, const SubPlan *init_plan, Lifted rows, int position)
 	return make_null_test(add_scalar(lifter, first, plan_var(lifter->plan, found)), IS_NOT_NULL);
 }
 
+/* The plan is lifted anew for each run, so even a generic one gets the kernels for constants. */
+static Expr *
+argument_for(ParamListInfo arguments, Param *reference)
+{
+	ParamExternData room;
+	int16 length;
+	bool by_value;
+
+	if (arguments == NULL || reference->paramid < 1 || reference->paramid > arguments->numParams)
+		return (Expr *) reference;
+	const ParamExternData *argument =
+		arguments->paramFetch != NULL
+			? arguments->paramFetch(arguments, reference->paramid, true, &room)
+			: &arguments->params[reference->paramid - 1];
+
+	if (argument->ptype != reference->paramtype)
+		return (Expr *) reference;
+	get_typlenbyval(argument->ptype, &length, &by_value);
+	return (Expr *) makeConst(argument->ptype, reference->paramtypmod, reference->paramcollid,
+							  length,
+							  argument->isnull ? 0 : datumCopy(argument->value, by_value, length),
+							  argument->isnull, by_value);
+}
+
 Expr *
 translate_parameter(Scope *scope, Param *reference)
 {
 	Lifter *lifter = scope->lifter;
 
+	if (reference->paramkind == PARAM_EXTERN)
+		return argument_for(lifter->arguments, reference);
 	if (reference->paramkind != PARAM_EXEC || lifter->refusal.phrase != NULL)
 		return (Expr *) reference;
 	Parameter *parameter = &lifter->parameters[reference->paramid];
@@ -296,8 +411,7 @@ attach_subqueries(Scope *scope, Lifted *rows)
 	{
 		Rel *pending = lfirst(cell);
 		Rel *outer = compute_outer_keys(scope->lifter, rows->rel, pending);
-		Rel *join = join_correlated(scope->lifter, pending->join, outer, rel_input(pending),
-									pending->conditions);
+		Rel *join = join_correlated(pending->join, outer, rel_input(pending), pending->conditions);
 
 		join->columns = pending->columns;
 		join->expressions = pending->expressions;

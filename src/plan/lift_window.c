@@ -166,7 +166,21 @@ join_with_groups(LogicalPlan *plan, Rel *window, Rel *input)
 		groups->keys = lappend(groups->keys, key_on(column_in(copy), lfirst(cell)));
 		matches = lappend(matches, list_make2(value, copy));
 	}
-	*window = *rel_join(INNER_JOIN, rel_read_shared_as_is(shared), groups, matches);
+	*window = *rel_join(INNER_JOIN, rel_read_shared_as_is(plan, shared), groups, matches);
+}
+
+static Plan *
+with_translated_frame(Lifter *lifter, const WindowAgg *node)
+{
+	Scope scope = {.lifter = lifter};
+	WindowAgg *copy = palloc(sizeof(WindowAgg));
+
+	*copy = *node;
+	copy->startOffset = translate(&scope, node->startOffset);
+	copy->endOffset = translate(&scope, node->endOffset);
+	if (columns_of(list_make2(copy->startOffset, copy->endOffset)) != NULL)
+		refuse(lifter, "unsupported window function", "its frame depends on an outer row");
+	return &copy->plan;
 }
 
 Lifted
@@ -179,7 +193,7 @@ lift_window(Lifter *lifter, WindowAgg *node)
 
 	/* The input changes as the arguments' subqueries are joined to it. */
 	window->inputs = list_make1(self.input.rel);
-	window->stock = &node->plan;
+	window->stock = with_translated_frame(lifter, node);
 	window->rank_limit = node->topWindow ? rank_limit(node) : 0;
 	window->keys = window_keys(&self.input, node);
 	self.scope.outer = self.input.targets;
@@ -190,8 +204,8 @@ lift_window(Lifter *lifter, WindowAgg *node)
 
 	require_groupable(lifter, window->keys);
 	lifter->has_volatile |= rel_is_volatile(window);
-	if (has_subquery(node->startOffset, NULL) || has_subquery(node->endOffset, NULL))
-		objection = "its frame depends on a query";
+	if (lifter->mode == MODE_AUTO && stock_window_is_faster(node, window->expressions))
+		objection = "an aggregate that PostgreSQL carries from frame to frame";
 	if (objection != NULL)
 		refuse(lifter, "unsupported window function", objection);
 	if (can_join_instead(lifter, node, window, &self.input))

@@ -39,6 +39,7 @@ typedef struct OuterKey
 typedef struct Lifter
 {
 	const PlannedStmt *statement;
+	ParamListInfo arguments;
 	LaserMode mode;
 	LogicalPlan *plan;
 	Parameter *parameters;
@@ -89,8 +90,8 @@ bool plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan);
 /* Whether running it more or less often than the stock plan does might show. */
 bool rel_may_have_effects(const Rel *rel);
 
-/* An expression walker: whether it reads a subquery or a parameter of an outer query. */
-bool has_subquery(Node *node, void *context);
+/* Refuses an ordering operator whose family lacks the comparison function that a sort needs. */
+void require_sortable(Lifter *lifter, Oid operator_id);
 
 /* Takes and gives an expression or a List of them. */
 void *translate(Scope *scope, const void *expression);
@@ -121,13 +122,19 @@ Lifted read_shared(Lifter *lifter, SharedRel *shared, const Lifted *rows);
 Lifted append_rows(Lifter *lifter, const Lifted *inputs, int count);
 
 /* A join's second input may read its first's columns: turns that into conditions, or marks it. */
-Rel *join_correlated(Lifter *lifter, JoinKind kind, Rel *first, Rel *second, List *conditions);
+Rel *join_correlated(JoinKind kind, Rel *first, Rel *second, List *conditions);
 
 /* Makes an equality of `rows` with an outer row one that a hash table can serve, if it can be. */
 void expose_correlated_key(Lifter *lifter, Lifted *rows, Expr *condition);
 
 /* The same for a subquery's test, whose right operands are columns. Takes a List of conditions. */
 void expose_test_keys(Lifter *lifter, List *conditions);
+
+/* A column that has `value` for every outer row, whether or not the stock plan computes it. */
+Expr *outer_key_for(Lifter *lifter, Expr *value);
+
+/* Gives an equality of two types that no hash table can serve operands of one type, if it can. */
+void unify_key_types(Lifter *lifter, Expr *condition);
 
 /* Adds to `outer` the keys that `reader` wants of it. */
 Rel *compute_outer_keys(Lifter *lifter, Rel *outer, const Rel *reader);
@@ -146,11 +153,17 @@ Rel *repeat_by_count(Lifter *lifter, Rel *input, Expr *count);
 
 void require_groupable(Lifter *lifter, const List *keys);
 
+/* An argument of `call` that is not evaluated for a row that its FILTER rejects. */
+Expr *filtered_argument(const Aggref *call, Expr *argument);
+
 /* Puts `input` under an aggregate, in place, with what its calls' DISTINCT and ORDER BY need. */
 void complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input);
 
 Expr *translate_subplan(Scope *scope, SubPlan *subplan);
 Expr *translate_parameter(Scope *scope, Param *parameter);
+
+/* A value like `model` that raises an error where it is read. */
+Expr *failing_value(Lifter *lifter, const Expr *model, const char *sqlstate, const char *message);
 
 Expr *table_column(Scope *scope, const Var *var);
 Lifted lift_table_scan(Lifter *lifter, Scan *scan);
@@ -162,6 +175,7 @@ Lifted lift_project_set(Lifter *lifter, ProjectSet *project);
 Lifted lift_result(Lifter *lifter, Result *result);
 Lifted lift_append(Lifter *lifter, Plan *plan, List *children);
 Lifted lift_join(Lifter *lifter, Join *join);
+Lifted lift_limit(Lifter *lifter, Limit *limit);
 Lifted lift_agg(Lifter *lifter, Agg *agg);
 Lifted lift_window(Lifter *lifter, WindowAgg *node);
 Lifted lift_group(Lifter *lifter, Group *group);

@@ -147,6 +147,36 @@ column_in(const Expr *expression)
 }
 
 bool
+reads_scalar(Node *node, void *context)
+{
+	return node != NULL && ((IsA(node, Param) && ((Param *) node)->paramid < 0) ||
+							expression_tree_walker(node, reads_scalar, context));
+}
+
+/* False unless the count of a limit is known now, and is valid. */
+static bool
+read_count(const Node *count, int64 when_null, int64 *result)
+{
+	const Const *constant = (const Const *) count;
+
+	if (count != NULL && !IsA(count, Const))
+		return false;
+	*result =
+		count == NULL || constant->constisnull ? when_null : DatumGetInt64(constant->constvalue);
+	return *result >= 0;
+}
+
+bool
+read_limit(const List *counts, int64 *offset, int64 *last)
+{
+	if (!read_count(linitial(counts), 0, offset) ||
+		!read_count(lsecond(counts), PG_INT64_MAX, last))
+		return false;
+	*last = *last == 0 ? 0 : *last + Min(*offset, PG_INT64_MAX - *last);
+	return true;
+}
+
+bool
 split_equality(const Expr *condition, Expr **left, Expr **right)
 {
 	const List *operands = (const List *) condition;
@@ -183,6 +213,7 @@ any_expression(const void *node, bool (*test)(Expr *))
 		return any_expression(((const TargetEntry *) node)->expr, test);
 	if (IsA(node, Aggref))
 		return any_expression(((const Aggref *) node)->args, test) ||
+			   any_expression(((const Aggref *) node)->aggdirectargs, test) ||
 			   any_expression(((const Aggref *) node)->aggfilter, test);
 	if (IsA(node, WindowFunc))
 		return any_expression(((const WindowFunc *) node)->args, test) ||
@@ -497,6 +528,7 @@ rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources)
 	ListCell *cell;
 
 	reader->shared = shared;
+	reader->expressions = plan_vars(plan, column_list(rel_free_columns(shared->body)));
 	reader->sources = list_make1(sources);
 	foreach (cell, sources)
 		reader->columns = lappend_int(reader->columns, plan_copy_column(plan, lfirst_int(cell)));
@@ -504,11 +536,9 @@ rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources)
 }
 
 Rel *
-rel_read_shared_as_is(SharedRel *shared)
+rel_read_shared_as_is(LogicalPlan *plan, SharedRel *shared)
 {
-	Rel *reader = rel_make(REL_SHARED, NULL);
-
-	reader->shared = shared;
+	Rel *reader = rel_read_shared(plan, shared, NIL);
 	reader->columns = column_list(rel_outputs(shared->body));
 	reader->sources = list_make1(reader->columns);
 	return reader;
@@ -522,7 +552,7 @@ rel_number_rows(LogicalPlan *plan, Rel *input)
 
 	node->frameOptions = FRAMEOPTION_DEFAULTS;
 	window->stock = &node->plan;
-	window->expressions = list_make1(call_row_number());
+	window->expressions = list_make1(call_ranking(F_ROW_NUMBER));
 	window->columns =
 		list_make1_int(plan_add_column_for(plan, linitial(window->expressions), "row_number"));
 	return window;

@@ -49,6 +49,9 @@ typedef struct SharedRel
 	Rel *body;
 	Bitmapset *needed;
 	List *readers;
+	const struct SharedRel
+		*domain; /* the last that it was bound to, and its copies of those values */
+	List *copies;
 	bool unnested;
 	bool optimized;
 	struct Spool *spool;
@@ -66,7 +69,10 @@ struct Rel
 	 */
 	List *conditions;
 
-	/* An aggregate's calls; a mark join's test, if its mark can be NULL; a limit's two counts. */
+	/*
+	 * An aggregate's calls; a mark join's test, if its mark can be NULL; a limit's two counts; the
+	 * outer columns that a shared body reads, until it is unnested.
+	 */
 	List *expressions;
 
 	List *keys; /* of an aggregate, a sort, or a limit WITH TIES */
@@ -122,7 +128,7 @@ typedef struct Column
 	int64 max;
 } Column;
 
-/* A subquery that is run once, before the rest. Without `rel`, reading `value` is an error. */
+/* A subquery that is run once, before the rest. Without `rel`, `value` is an error. */
 typedef struct ScalarQuery
 {
 	Rel *rel;
@@ -190,7 +196,7 @@ int rel_add_call(LogicalPlan *plan, Rel *aggregate, Aggref *call);
 Rel *rel_read_shared(LogicalPlan *plan, SharedRel *shared, List *sources);
 
 /* A reader of all of the body's columns, which keeps the numbers by which the plan knows them. */
-Rel *rel_read_shared_as_is(SharedRel *shared);
+Rel *rel_read_shared_as_is(LogicalPlan *plan, SharedRel *shared);
 
 /* Adds one column, which numbers the rows in their order. */
 Rel *rel_number_rows(LogicalPlan *plan, Rel *input);
@@ -220,6 +226,15 @@ void *replace_columns(const LogicalPlan *plan, const void *expression, const Bit
 
 /* The column that `expression` merely is or relabels, or 0. */
 int column_in(const Expr *expression);
+
+/* An expression walker: whether it reads a ScalarQuery. */
+bool reads_scalar(Node *node, void *context);
+
+/*
+ * False unless a limit's counts are valid constants. Ties aside, the numbers of the rows that it
+ * keeps are above `offset`, and at most `last`.
+ */
+bool read_limit(const List *counts, int64 *offset, int64 *last);
 
 /* Whether it makes no difference, except in time, which rows an expression or List of them sees. */
 bool is_movable(const void *expression);

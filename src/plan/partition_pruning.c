@@ -43,7 +43,15 @@ unpruned_inputs(const Builder *builder, const Rel *append)
 					   ? lfirst(result)
 					   : bms_add_range(NULL, 0, count - 1);
 #else
-	ExecInitPartitionPruning(&node, count, append->pruning, &kept);
+	PartitionPruneInfo *initial = copyObject(append->pruning);
+	ListCell *hierarchy;
+	ListCell *table;
+
+	/* The later steps may call subplans that laser has absorbed. */
+	foreach (hierarchy, initial->prune_infos)
+		foreach (table, lfirst(hierarchy))
+			lfirst_node(PartitionedRelPruneInfo, table)->exec_pruning_steps = NIL;
+	ExecInitPartitionPruning(&node, count, initial, &kept);
 #endif
 	return kept;
 }

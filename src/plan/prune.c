@@ -94,7 +94,11 @@ evaluated_expressions(Rel *rel)
 	List *expressions = NIL;
 	ListCell *row;
 
-	if (rel->kind == REL_AGGREGATE || rel->kind == REL_WINDOW)
+	if (rel->kind == REL_WINDOW)
+		return list_make3(needed_values(rel, rel->expressions),
+						  ((WindowAgg *) rel->stock)->startOffset,
+						  ((WindowAgg *) rel->stock)->endOffset);
+	if (rel->kind == REL_AGGREGATE)
 		return needed_values(rel, rel->expressions);
 	if (rel->kind != REL_PROJECT)
 		return rel->expressions;

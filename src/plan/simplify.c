@@ -125,13 +125,6 @@ common_condition(const Readers *readers, int column)
 
 static Rel *simplify(Simplifier *simplifier, Rel *rel, bool counts_rows, List *conditions_above);
 
-static bool
-reads_scalar(Node *node, void *context)
-{
-	return node != NULL && ((IsA(node, Param) && ((Param *) node)->paramid < 0) ||
-							expression_tree_walker(node, reads_scalar, context));
-}
-
 /* The body is simplified when its last reader has been met. */
 static void
 note_reader(Simplifier *simplifier, Rel *reader, bool counts_rows, List *conditions_above)

@@ -74,11 +74,11 @@ call_of_window(const WindowFunc *function)
 }
 
 WindowFunc *
-call_row_number(void)
+call_ranking(Oid function)
 {
 	WindowFunc *call = makeNode(WindowFunc);
 
-	call->winfnoid = F_ROW_NUMBER;
+	call->winfnoid = function;
 	call->wintype = INT8OID;
 	call->location = -1;
 	return call;
@@ -145,6 +145,28 @@ make_case(Expr *condition, Expr *result, Expr *otherwise)
 	choice->defresult = otherwise;
 	choice->location = when->location = -1;
 	return (Expr *) choice;
+}
+
+Expr *
+make_coalesce(Expr *value, Expr *when_null)
+{
+	CoalesceExpr *choice = makeNode(CoalesceExpr);
+
+	choice->coalescetype = exprType((Node *) value);
+	choice->coalescecollid = exprCollation((Node *) value);
+	choice->args = list_make2(value, when_null);
+	choice->location = -1;
+	return (Expr *) choice;
+}
+
+Expr *
+make_equality(Oid operator_id, Expr *left, Expr *right)
+{
+	Expr *equality =
+		make_opclause(operator_id, BOOLOID, false, left, right, InvalidOid, InvalidOid);
+
+	set_opfuncid((OpExpr *) equality);
+	return equality;
 }
 
 Expr *

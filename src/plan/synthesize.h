@@ -14,11 +14,14 @@ Aggref *call_aggregate(Oid aggregate, Expr *argument);
 /* The same call as an aggregate that has a window. */
 Aggref *call_of_window(const WindowFunc *function);
 
-WindowFunc *call_row_number(void);
+/* row_number() or rank(). */
+WindowFunc *call_ranking(Oid function);
 
 Expr *make_bigint_comparison(const char *name, Expr *left, int64 right);
 Expr *make_null_test(Expr *argument, NullTestType type);
 Expr *make_case(Expr *condition, Expr *result, Expr *otherwise);
+Expr *make_coalesce(Expr *value, Expr *when_null);
+Expr *make_equality(Oid operator_id, Expr *left, Expr *right);
 Expr *make_null_like(const Expr *expression);
 Expr *make_bigint(int64 value);
 

@@ -2,7 +2,10 @@
 
 #include "catalog/pg_operator.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "plan/compile_aggregation.h"
 #include "plan/synthesize.h"
@@ -35,52 +38,6 @@ takes_first_row(const Rel *limit)
 	return limit->keys == NIL && equal(limit->expressions, list_make2(NULL, make_bigint(1)));
 }
 
-/* False unless the count of a limit is known now, and is valid. */
-static bool
-read_count(const Node *count, int64 when_null, int64 *result)
-{
-	const Const *constant = (const Const *) count;
-
-	if (count != NULL && !IsA(count, Const))
-		return false;
-	*result =
-		count == NULL || constant->constisnull ? when_null : DatumGetInt64(constant->constvalue);
-	return *result >= 0;
-}
-
-/* The numbers of the rows that a limit keeps are above `offset`, and at most `last`. */
-static bool
-read_limit(const Rel *limit, int64 *offset, int64 *last)
-{
-	if (limit->keys != NIL || !read_count(linitial(limit->expressions), 0, offset) ||
-		!read_count(lsecond(limit->expressions), PG_INT64_MAX, last))
-		return false;
-	*last += Min(*offset, PG_INT64_MAX - *last);
-	return true;
-}
-
-const char *
-unnest_obstacle(const Rel *rel, const Bitmapset *outer)
-{
-	const char *obstacle = NULL;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (!depends(rel, outer))
-		return NULL;
-	if (rel->kind == REL_LIMIT && !read_limit(rel, &(int64){0}, &(int64){0}))
-		return "its LIMIT or OFFSET is not a plain number";
-	if (rel->kind == REL_JOIN && rel->join == FULL_JOIN)
-		return "it has a full join";
-	if (rel->kind == REL_AGGREGATE && rel->keys == NIL)
-		foreach (cell, rel->expressions)
-			if (aggregate_empty_result(lfirst(cell)) == NULL)
-				return "it has a user-defined aggregate";
-	foreach (cell, rel->inputs)
-		obstacle = obstacle != NULL ? obstacle : unnest_obstacle(lfirst(cell), outer);
-	return obstacle;
-}
-
 static void
 rename_in(Rel *rel, const Domain *domain, const List *copies)
 {
@@ -94,6 +51,8 @@ rename_throughout(Rel *rel, const Domain *domain, const List *copies)
 	ListCell *cell;
 
 	check_stack_depth();
+	if (rel->kind == REL_SHARED && depends(rel, domain->outer))
+		rename_throughout(rel->shared->body, domain, copies);
 	rename_in(rel, domain, copies);
 	foreach (cell, rel->inputs)
 		rename_throughout(lfirst(cell), domain, copies);
@@ -156,6 +115,51 @@ bind_input(Rel *rel, int index, const Domain *domain)
 	return (Bound){rel, bound.copies};
 }
 
+/* A row that one side lacks has its outer values from the other. */
+static Bound
+bind_full_join(Rel *join, const Domain *domain)
+{
+	LogicalPlan *plan = domain->plan;
+	List *first = bind_input(join, 0, domain).copies;
+	List *second = bind_input(join, 1, domain).copies;
+	Bound bound = {join, NIL};
+	ListCell *a;
+	ListCell *b;
+
+	rename_in(join, domain, first);
+	add_join_conditions(join, same_values(plan, first, second));
+	forboth (a, first, b, second)
+	{
+		bound.copies = lappend_int(bound.copies, plan_copy_column(plan, lfirst_int(a)));
+		bound.rel = rel_project(
+			bound.rel, llast_int(bound.copies),
+			make_coalesce(plan_var(plan, lfirst_int(a)), plan_var(plan, lfirst_int(b))));
+	}
+	return bound;
+}
+
+/* The body is bound for its first reader. */
+static Bound
+bind_shared(Rel *reader, const Domain *domain)
+{
+	SharedRel *shared = reader->shared;
+
+	if (shared->domain != domain->values)
+	{
+		Bound body = bind(shared->body, domain);
+
+		shared->body = body.rel;
+		shared->copies = body.copies;
+		shared->domain = domain->values;
+	}
+	Rel *added = rel_read_shared(domain->plan, shared, shared->copies);
+
+	reader->expressions = added->expressions;
+	reader->sources = list_make1(list_concat_copy(linitial(reader->sources), shared->copies));
+	reader->columns = list_concat_copy(reader->columns, added->columns);
+	return (Bound){reader, added->columns};
+}
+
 static Bound
 bind_join(Rel *join, const Domain *domain)
 {
@@ -202,6 +206,79 @@ complete_groups(Bound groups, const Domain *domain)
 							  make_case(make_null_test(value, IS_NULL), when_empty, value));
 	}
 	return all;
+}
+
+static bool
+knows_empty_results(const Rel *aggregate)
+{
+	ListCell *cell;
+
+	foreach (cell, aggregate->expressions)
+		if (aggregate_empty_result(lfirst(cell)) == NULL)
+			return false;
+	return true;
+}
+
+static int
+add_constant(LogicalPlan *plan, Rel **rel, Expr *constant)
+{
+	int column = plan_add_column_for(plan, constant, "padding");
+
+	*rel = rel_project(*rel, column, constant);
+	return column;
+}
+
+/*
+ * Where only a call's own functions know its result for no rows, each outer value gets one more
+ * row, which makes its group and which all calls reject.
+ */
+static Bound
+pad_groups(Rel *aggregate, const List *copies, const Domain *domain)
+{
+	LogicalPlan *plan = domain->plan;
+	Rel *input = rel_input(aggregate);
+	Bitmapset *read = bms_int_members(columns_of(aggregate->expressions), rel_outputs(input));
+	Bound padding = read_domain(domain);
+	Rel *append = rel_make(REL_APPEND, NULL);
+	List *real = list_concat(column_list(read), copies);
+	List *padded = NIL;
+	ListCell *cell;
+
+	foreach (cell, plan_vars(plan, column_list(read)))
+		padded =
+			lappend_int(padded, add_constant(plan, &padding.rel, make_null_like(lfirst(cell))));
+	padded = list_concat(padded, padding.copies);
+	real = lappend_int(real, add_constant(plan, &input, (Expr *) makeBoolConst(true, false)));
+	padded =
+		lappend_int(padded, add_constant(plan, &padding.rel, (Expr *) makeBoolConst(false, false)));
+	foreach (cell, real)
+		append->columns = lappend_int(append->columns, plan_copy_column(plan, lfirst_int(cell)));
+	append->inputs = list_make2(input, padding.rel);
+	append->sources = list_make2(real, padded);
+
+	linitial(aggregate->inputs) = append;
+	aggregate->expressions = replace_columns(plan, aggregate->expressions, read, append->columns);
+	foreach (cell, aggregate->expressions)
+		lfirst_node(Aggref, cell)->aggfilter =
+			(Expr *) make_and_qual((Node *) plan_var(plan, llast_int(append->columns)),
+								   (Node *) lfirst_node(Aggref, cell)->aggfilter);
+	return (Bound){aggregate,
+				   list_delete_last(list_copy_tail(append->columns, bms_num_members(read)))};
+}
+
+static Bound
+bind_aggregate(Bound bound, const Domain *domain)
+{
+	Rel *aggregate = bound.rel;
+	bool may_lack_groups = aggregate->keys == NIL;
+
+	if (may_lack_groups && !knows_empty_results(aggregate))
+	{
+		bound = pad_groups(aggregate, bound.copies, domain);
+		may_lack_groups = false;
+	}
+	add_keys(aggregate, bound.copies);
+	return may_lack_groups ? complete_groups(bound, domain) : bound;
 }
 
 static Bound
@@ -274,6 +351,44 @@ partition_by_domain(Rel *window, int number)
 	window->stock = &node->plan;
 }
 
+/* Adds rank() by the keys of a limit WITH TIES to a window that has no order yet. */
+static void
+rank_ties(LogicalPlan *plan, Rel *window, const List *ties)
+{
+	ListCell *cell;
+
+	foreach (cell, ties)
+	{
+		const Key *key = lfirst(cell);
+
+		window->keys =
+			lappend(window->keys,
+					key_make(key->column, get_equality_op_for_ordering_op(key->operator_id, NULL),
+							 key->collation, false));
+	}
+	((WindowAgg *) window->stock)->ordNumCols = list_length(ties);
+	window->expressions = lappend(window->expressions, call_ranking(F_RANK_));
+	window->columns =
+		lappend_int(window->columns, plan_add_column_for(plan, llast(window->expressions), "rank"));
+}
+
+/* The conditions on a row's number and rank under a limit whose counts are not known yet. */
+static Rel *
+apply_counts(Rel *rows, Expr *number, Expr *rank, const List *counts)
+{
+	Expr *offset =
+		linitial(counts) != NULL ? make_coalesce(linitial(counts), make_bigint(0)) : make_bigint(0);
+
+	rows = rel_filter(rows, make_function(F_INT8GT, list_make2(number, offset)));
+	if (lsecond(counts) == NULL)
+		return rows;
+	Expr *count = make_coalesce(lsecond(counts), make_bigint(PG_INT64_MAX));
+	Expr *place = make_function(F_INT8MI, list_make2(rank, offset));
+
+	rows = rel_filter(rows, make_bigint_comparison(">", count, 0));
+	return rel_filter(rows, make_function(F_INT8LE, list_make2(place, count)));
+}
+
 static Rel *
 bind_limit(Rel *limit, const Domain *domain, const List *copies)
 {
@@ -292,11 +407,16 @@ bind_limit(Rel *limit, const Domain *domain, const List *copies)
 	Rel *window = rel_number_rows(domain->plan, rel_input(limit));
 	Expr *number = plan_var(domain->plan, linitial_int(window->columns));
 
+	if (limit->keys != NIL)
+		rank_ties(domain->plan, window, limit->keys);
+	Expr *rank = plan_var(domain->plan, llast_int(window->columns));
+
 	partition_by_domain(window, llast_int(copies));
-	read_limit(limit, &offset, &last);
+	if (!read_limit(limit->expressions, &offset, &last))
+		return apply_counts(window, number, rank, limit->expressions);
 	window->rank_limit = last;
 	return rel_filter(rel_filter(window, make_bigint_comparison(">", number, offset)),
-					  make_bigint_comparison("<=", number, last));
+					  make_bigint_comparison("<=", rank, last));
 }
 
 static bool
@@ -312,20 +432,18 @@ bind(Rel *rel, const Domain *domain)
 	if (!depends(rel, domain->outer))
 		return bind_independent(rel, domain);
 	if (rel->kind == REL_JOIN)
-		return bind_join(rel, domain);
+		return rel->join == FULL_JOIN ? bind_full_join(rel, domain) : bind_join(rel, domain);
+	if (rel->kind == REL_SHARED)
+		return bind_shared(rel, domain);
 	if (rel->kind == REL_APPEND)
 		return bind_append(rel, domain);
 	Bound bound = bind_input(rel, 0, domain);
-	bool has_one_row = rel->kind == REL_AGGREGATE && rel->keys == NIL;
-
 	rename_in(rel, domain, bound.copies);
 	if (rel->kind == REL_LIMIT)
 		bound.rel = bind_limit(rel, domain, bound.copies);
 	if (rel->kind == REL_WINDOW)
 		partition_by_domain(rel, llast_int(bound.copies));
-	if (rel->kind == REL_AGGREGATE)
-		add_keys(rel, bound.copies);
-	return has_one_row ? complete_groups(bound, domain) : bound;
+	return rel->kind == REL_AGGREGATE ? bind_aggregate(bound, domain) : bound;
 }
 
 static Rel *
@@ -336,7 +454,7 @@ unnest_join(LogicalPlan *plan, Rel *join)
 
 	first->body = rel_input(join);
 
-	Rel *reader = rel_read_shared_as_is(first);
+	Rel *reader = rel_read_shared_as_is(plan, first);
 
 	linitial(join->inputs) = reader;
 	join->is_dependent = join->is_subquery = false;

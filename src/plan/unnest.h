@@ -8,9 +8,6 @@
 
 #include "plan/logical.h"
 
-/* Why `rel` cannot be run for many values of `outer` at once, or NULL if it can. */
-const char *unnest_obstacle(const Rel *rel, const Bitmapset *outer);
-
 void unnest_plan(LogicalPlan *plan);
 
 #endif

@@ -71,6 +71,7 @@ def test_a_runtime_filter_does_not_pass_to_a_partner_of_another_scale(db):
         "SELECT count(*) FROM small JOIN big ON big.id = ANY (ids)",
         "SELECT count(*) FROM small JOIN big ON big.id = small.id OR ts = lo",
         "SELECT sum((SELECT sum(id) FROM big WHERE ts BETWEEN lo AND hi)) FROM small",
+        "SELECT sum((SELECT max(id) FROM big WHERE big.id < lo)) FROM small",
     ],
 )
 def test_index_probes_that_are_not_for_equality_stay_on_the_stock_executor(db, query):
@@ -94,6 +95,11 @@ def test_a_computed_operand_of_an_equality_is_a_hash_key(db, query):
     db.same(query)
     text = plan(db, query, "require")
     assert text.count(" Join") == len(re.findall(r"Join\n *(Condition|Test): [^-+*\n]*\n", text))
+
+
+def test_a_moving_aggregate_without_a_kernel_stays_on_the_stock_executor(db):
+    query = "SELECT sum(k * interval '1 s') OVER (ORDER BY id ROWS 1000 PRECEDING) FROM big"
+    assert "WindowAgg" in plan(db, query, "auto", laser_min_cost=0)
 
 
 @pytest.mark.parametrize(("value", "scanned"), [(5, "part_1"), (1500, "part_2"), (-1, "part_1")])

@@ -1,0 +1,88 @@
+/* LIMIT, OFFSET and WITH TIES. */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "exec/limit.h"
+#include "plan/lifter.h"
+
+static bool
+reads_whole_input(const Rel *rel)
+{
+	return rel->kind == REL_JOIN || rel->kind == REL_AGGREGATE || rel->kind == REL_SORT ||
+		   rel->kind == REL_SHARED || rel->kind == REL_WINDOW;
+}
+
+/* What laser computes in full under a limit, where the stock plan may not; or NULL. */
+static const Rel *
+excess_under_limit(const Plan *plan, const Rel *rel)
+{
+	while (IsA(plan, Result) && outerPlan(plan) != NULL)
+		plan = outerPlan(plan);
+	if (IsA(plan, GatherMerge))
+		plan = outerPlan(plan);
+	if (IsA(plan, Sort) || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy != AGG_SORTED))
+		return NULL;
+	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT)
+		rel = rel_input(rel);
+	return rel_contains(rel, reads_whole_input) ? rel : NULL;
+}
+
+/* A correlated limit becomes conditions on numbered rows, so its count must check itself. */
+static Expr *
+checked_count(Lifter *lifter, Expr *count, const char *sqlstate, const char *message)
+{
+	if (count == NULL || (IsA(count, Const) && (((Const *) count)->constisnull ||
+												DatumGetInt64(((Const *) count)->constvalue) >= 0)))
+		return count;
+	if (contain_volatile_functions((Node *) count))
+		refuse(lifter, "a volatile function would be called less often", NULL);
+	lifter->result.overreaches = true;
+	count = make_case(make_bigint_comparison("<", count, 0),
+					  failing_value(lifter, count, sqlstate, message), count);
+	return columns_of(count) != NULL ? outer_key_for(lifter, count) : count;
+}
+
+static List *
+translate_counts(Lifter *lifter, const Limit *limit)
+{
+	Scope scope = {.lifter = lifter};
+	Expr *offset = (Expr *) eval_const_expressions(NULL, translate(&scope, limit->limitOffset));
+	Expr *count = (Expr *) eval_const_expressions(NULL, translate(&scope, limit->limitCount));
+
+	if (scope.subqueries != NIL)
+		refuse(lifter, "unsupported subquery", "a correlated one in LIMIT or OFFSET");
+	if (lifter->loops == 0)
+		return list_make2(offset, count);
+	return list_make2(
+		checked_count(lifter, offset, SQLSTATE_NEGATIVE_OFFSET, NEGATIVE_OFFSET_MESSAGE),
+		checked_count(lifter, count, SQLSTATE_NEGATIVE_LIMIT, NEGATIVE_LIMIT_MESSAGE));
+}
+
+Lifted
+lift_limit(Lifter *lifter, Limit *limit)
+{
+	Lifted rows = lift(lifter, outerPlan(limit), true);
+
+	if (rows.order != NIL && !rows.is_in_order && lifter->loops == 0)
+		charge_whole_result(lifter, outerPlan(limit));
+	enforce_order(&rows);
+	const Rel *excess = excess_under_limit(outerPlan(limit), rows.rel);
+
+	if (excess != NULL)
+		note_overreach(lifter, excess);
+	rows.rel = rel_make(REL_LIMIT, rows.rel);
+	rows.rel->expressions = translate_counts(lifter, limit);
+	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
+		return rows;
+
+	for (int i = 0; i < limit->uniqNumCols; i++)
+		rows.rel->keys = lappend(
+			rows.rel->keys, key_make(target_column(&rows, limit->uniqColIdx[i]),
+									 get_ordering_op_for_equality_op(limit->uniqOperators[i], true),
+									 limit->uniqCollations[i], false));
+	if (rows.rel->keys == NIL)
+		refuse(lifter, "unsupported plan node", "WITH TIES without an order");
+	return rows;
+}
