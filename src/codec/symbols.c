@@ -7,7 +7,7 @@
 #define MAX_UNMEASURED_CODES 32768
 
 /* Up to this many codes, a fetch reads each one's symbol instead of the whole table. */
-#define MAX_SINGLY_FETCHED_CODES 12
+#define MAX_SINGLY_FETCHED_CODES 128
 
 static uint32_t
 code_width(uint32_t symbol_count)

@@ -124,3 +124,44 @@ extent_read(Relation relation, const RowGroup *group, uint64 offset, size_t size
 		CHECK_FOR_INTERRUPTS();
 	}
 }
+
+static const char *
+pinned_payload(ExtentReader *reader, uint64 page)
+{
+	int pin = (int) (page % READER_PINS);
+	ByteRange piece;
+
+	if (reader->buffers[pin] == InvalidBuffer || reader->pages[pin] != page)
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (reader->buffers[pin] != InvalidBuffer)
+			ReleaseBuffer(reader->buffers[pin]);
+		reader->pages[pin] = page;
+		reader->buffers[pin] =
+			extent_pin(reader->relation, reader->group, page * PAGE_PAYLOAD, 0, true, &piece);
+	}
+	return BufferGetPage(reader->buffers[pin]) + sizeof(PageHead);
+}
+
+void
+extent_reader_read(void *reader, size_t offset, size_t size, void *destination)
+{
+	uint64 first = ((ExtentReader *) reader)->start + offset;
+
+	for (size_t done = 0, length; done < size; done += length)
+	{
+		size_t skipped = (first + done) % PAGE_PAYLOAD;
+
+		length = Min(size - done, PAGE_PAYLOAD - skipped);
+		memcpy((char *) destination + done,
+			   pinned_payload(reader, (first + done) / PAGE_PAYLOAD) + skipped, length);
+	}
+}
+
+void
+extent_reader_release(ExtentReader *reader)
+{
+	for (int pin = 0; pin < READER_PINS; pin++)
+		if (reader->buffers[pin] != InvalidBuffer)
+			ReleaseBuffer(reader->buffers[pin]);
+}

@@ -41,4 +41,20 @@ void extent_read_ahead(ReadAhead *state, Relation relation, const RowGroup *grou
 void extent_read(Relation relation, const RowGroup *group, uint64 offset, size_t size,
 				 void *destination);
 
+#define READER_PINS 8
+
+/* For many small reads, which keep coming back to a few pages. Start the rest as zeros. */
+typedef struct ExtentReader
+{
+	Relation relation;
+	const RowGroup *group;
+	uint64 start; /* what offsets are counted from */
+	uint32 pages[READER_PINS];
+	Buffer buffers[READER_PINS];
+} ExtentReader;
+
+/* A ChunkRead, whose source is an ExtentReader. */
+void extent_reader_read(void *reader, size_t offset, size_t size, void *destination);
+void extent_reader_release(ExtentReader *reader);
+
 #endif

@@ -13,7 +13,7 @@
 #define CACHED_BYTES ((uint64) 64 << 20)
 
 /* A pool that has stayed this small is kept, so that a short transaction maps no memory. */
-#define KEPT_POOL_SIZE (256 << 10)
+#define KEPT_POOL_SIZE (4 << 20)
 
 #define RUN_ROWS 256
 
@@ -21,12 +21,19 @@
 #define NEARBY_ROWS 32
 
 /* Opening a chunk costs about one fetch for this many of its bytes. */
-#define BYTES_PER_FETCH 4096
+#define BYTES_PER_FETCH 2048
+
+/*
+ * A fetch that takes more memory than this has decompressed a block, which an open chunk would
+ * keep for the rows that follow.
+ */
+#define LIGHT_FETCH_MEMORY (16 << 10)
+#define BYTES_PER_DECOMPRESSION (128 << 10)
 
 typedef struct ColumnCursor
 {
 	ChunkReader *chunk; /* NULL until it pays */
-	uint32 fetch_cost;
+	uint64 fetch_cost;
 	uint32 first; /* the decoded run, or the last fetched row */
 	uint32 count;
 	bool has_nulls;
@@ -41,19 +48,13 @@ struct GroupReader
 	Relation relation; /* as given to the last group_reader_get() */
 	RowGroup group;
 	uint64 last_use; /* 0 if the reader is unused */
-	uint64 charge;
+	uint64 charge;   /* the memory of its open chunks */
 	Arena arena;
 	GroupHeader header;
 	ChunkEntry *entries;
 	Window *windows;
 	ColumnCursor *columns;
 };
-
-typedef struct ChunkSource
-{
-	const GroupReader *reader;
-	uint64 offset;
-} ChunkSource;
 
 static MemoryPool *pool;
 static GroupReader readers[CACHED_GROUPS];
@@ -248,14 +249,6 @@ open_column(GroupReader *reader, int column)
 {
 	ColumnCursor *cursor = &reader->columns[column];
 
-	/* What a chunk decompresses to is not known, so the first one pays for the whole group. */
-	if (reader->charge == 0)
-	{
-		while (total_charge > 0 && total_charge + reader->group.raw_size > CACHED_BYTES)
-			release_reader(least_recently_used(true));
-		reader->charge = reader->group.raw_size;
-		total_charge += reader->charge;
-	}
 	cursor->count = 0;
 	cursor->strings.pool = pool;
 	cursor->nulls = arena_alloc(&reader->arena, RUN_ROWS);
@@ -289,15 +282,6 @@ decode_run(ColumnCursor *cursor, uint32 first, uint32 count)
 	cursor->count = count;
 }
 
-static void
-read_chunk_bytes(void *argument, size_t offset, size_t length, void *destination)
-{
-	const ChunkSource *source = argument;
-
-	extent_read(source->reader->relation, &source->reader->group, source->offset + offset, length,
-				destination);
-}
-
 static Datum
 stored_to_datum(const GroupReader *reader, const ChunkEntry *entry, ValueType type,
 				const void *value)
@@ -310,19 +294,52 @@ stored_to_datum(const GroupReader *reader, const ChunkEntry *entry, ValueType ty
 	return value_to_datum(type, value);
 }
 
+/* The first decoding of strings also adds up all of their lengths. */
+static uint64
+opening_cost(const GroupReader *reader, const ChunkEntry *entry)
+{
+	uint64 lengths = entry->form == CHUNK_STRINGS ? reader->group.row_count * sizeof(uint32) : 0;
+
+	return entry->size + lengths + 8 * BYTES_PER_FETCH;
+}
+
 static bool
-fetch_value(GroupReader *reader, int column, ValueType type, uint32 position, Datum *datum)
+fetch_value(GroupReader *reader, int column, ValueType type, uint32 position, bool in_order,
+			Datum *datum)
 {
 	const ChunkEntry *entry = &reader->entries[column];
-	ChunkSource source = {reader, entry->offset};
+	ExtentReader source = {
+		.relation = reader->relation, .group = &reader->group, .start = entry->offset};
 	Arena scratch = {.pool = pool};
 	Value value;
-	bool found = chunk_fetch(read_chunk_bytes, &source, entry->size, position, &scratch, &value);
+	bool found = chunk_fetch(extent_reader_read, &source, entry->size, position, &scratch, &value);
 
+	extent_reader_release(&source);
+	reader->columns[column].fetch_cost +=
+		in_order && scratch.held > LIGHT_FETCH_MEMORY ? BYTES_PER_DECOMPRESSION : BYTES_PER_FETCH;
 	if (found)
 		*datum = stored_to_datum(reader, entry, type, &value);
 	arena_release(&scratch);
 	return found;
+}
+
+/* Decodes from `position` on. What a chunk takes is known only then, so others make way after. */
+static void
+move_cursor(GroupReader *reader, int column, uint32 position, bool in_order)
+{
+	ColumnCursor *cursor = &reader->columns[column];
+	uint64 held = reader->arena.held + cursor->strings.held;
+
+	if (cursor->chunk == NULL)
+		open_column(reader, column);
+	decode_run(cursor, position, in_order ? Min(RUN_ROWS, reader->group.row_count - position) : 1);
+	int64 growth = (int64) (reader->arena.held + cursor->strings.held - held);
+
+	growth = Max(growth, -(int64) reader->charge);
+	reader->charge += growth;
+	total_charge += growth;
+	while (total_charge > Max(CACHED_BYTES, reader->charge))
+		release_reader(least_recently_used(true));
 }
 
 bool
@@ -339,16 +356,12 @@ group_reader_value(GroupReader *reader, int column, ValueType type, uint32 posit
 	{
 		bool in_order = position - (cursor->first + cursor->count) < NEARBY_ROWS;
 
-		if (cursor->chunk == NULL)
+		if (cursor->chunk == NULL && cursor->fetch_cost < opening_cost(reader, entry))
 		{
-			cursor->fetch_cost += in_order ? 4 * BYTES_PER_FETCH : BYTES_PER_FETCH;
 			cursor->first = position;
-			if (cursor->fetch_cost <= entry->size + 8 * BYTES_PER_FETCH)
-				return fetch_value(reader, column, type, position, datum);
-			open_column(reader, column);
+			return fetch_value(reader, column, type, position, in_order, datum);
 		}
-		decode_run(cursor, position,
-				   in_order ? Min(RUN_ROWS, reader->group.row_count - position) : 1);
+		move_cursor(reader, column, position, in_order);
 	}
 	uint32 index = position - cursor->first;
 
