@@ -3,6 +3,7 @@
 
 #include "access/detoast.h"
 #include "access/heaptoast.h"
+#include "access/toast_internals.h"
 
 #include "storage/directory.h"
 #include "storage/free_space.h"
@@ -10,6 +11,10 @@
 #include "storage/row_page.h"
 
 #define MAX_ROW_SIZE (BLCKSZ - MAXALIGN(offsetof(RowPage, bounds) + 2 * sizeof(uint16)))
+
+/* Shorter values save little, and longer ones hardly ever come to fit a page. */
+#define LEAST_COMPRESSED_SIZE 256
+#define MOST_COMPRESSED_SIZE (16 * BLCKSZ)
 
 StaticAssertDecl(sizeof(Stamp) == offsetof(HeapTupleHeaderData, t_ctid), "a stamp fits a tuple");
 
@@ -75,24 +80,69 @@ open_page_row_count(Relation relation, const TableState *state)
 	return count;
 }
 
+/* Returns the value itself unless it shrinks. */
+static Datum
+compress_value(Form_pg_attribute attribute, Datum value)
+{
+	const struct varlena *bytes = (struct varlena *) DatumGetPointer(value);
+
+	if (attribute->attstorage == TYPSTORAGE_PLAIN || attribute->attstorage == TYPSTORAGE_EXTERNAL ||
+		VARATT_IS_EXTENDED(bytes) || VARSIZE(bytes) < LEAST_COMPRESSED_SIZE ||
+		VARSIZE(bytes) > MOST_COMPRESSED_SIZE)
+		return value;
+	Datum compressed = toast_compress_datum(value, attribute->attcompression);
+
+	return DatumGetPointer(compressed) == NULL ? value : compressed;
+}
+
+static bool
+is_varlena(const TupleTableSlot *slot, int column)
+{
+	return !slot->tts_isnull[column] &&
+		   TupleDescAttr(slot->tts_tupleDescriptor, column)->attlen == -1;
+}
+
 /* A tuple that points to nothing outside itself; NULL if it cannot fit a page. */
 static HeapTuple
-form_row(TupleTableSlot *slot)
+flatten_row(const TupleTableSlot *slot, Datum *values)
 {
 	TupleDesc descriptor = slot->tts_tupleDescriptor;
 
-	slot_getallattrs(slot);
 	for (int i = 0; i < descriptor->natts; i++)
-		if (!slot->tts_isnull[i] && TupleDescAttr(descriptor, i)->attlen == -1 &&
-			!VARATT_IS_EXTERNAL_INDIRECT(DatumGetPointer(slot->tts_values[i])) &&
-			toast_datum_size(slot->tts_values[i]) > MAX_ROW_SIZE)
+		if (is_varlena(slot, i) && !VARATT_IS_EXTERNAL_INDIRECT(DatumGetPointer(values[i])) &&
+			toast_datum_size(values[i]) > MAX_ROW_SIZE)
 			return NULL;
-	HeapTuple tuple = toast_build_flattened_tuple(descriptor, slot->tts_values, slot->tts_isnull);
+	HeapTuple tuple = toast_build_flattened_tuple(descriptor, values, slot->tts_isnull);
 
 	if (tuple->t_len <= MAX_ROW_SIZE)
 		return tuple;
 	heap_freetuple(tuple);
 	return NULL;
+}
+
+/* The same, with the values of a long row compressed as in a heap table. */
+static HeapTuple
+form_row(TupleTableSlot *slot)
+{
+	TupleDesc descriptor = slot->tts_tupleDescriptor;
+	Datum values[MaxHeapAttributeNumber];
+
+	slot_getallattrs(slot);
+	HeapTuple tuple = flatten_row(slot, slot->tts_values);
+
+	if (tuple != NULL && tuple->t_len <= TOAST_TUPLE_THRESHOLD)
+		return tuple;
+	if (tuple != NULL)
+		heap_freetuple(tuple);
+	for (int i = 0; i < descriptor->natts; i++)
+		values[i] = is_varlena(slot, i)
+						? compress_value(TupleDescAttr(descriptor, i), slot->tts_values[i])
+						: slot->tts_values[i];
+	tuple = flatten_row(slot, values);
+	for (int i = 0; i < descriptor->natts; i++)
+		if (values[i] != slot->tts_values[i])
+			pfree(DatumGetPointer(values[i]));
+	return tuple;
 }
 
 /* NO_ROW if the page is full or closed. */
