@@ -192,6 +192,7 @@ compact_group(Merge *merge, RowGroup *group, uint32 kept)
 {
 	if (!settle_group(merge->vacuum, group, &kept))
 	{
+		merge->vacuum->unsealed_pages += group->kind == GROUP_ROWS;
 		finish_merge(merge);
 		return;
 	}

@@ -103,7 +103,7 @@ marks_add(Relation relation, MarkList window, RowNumber row, Mark mark)
 	}
 	mark.rows |= row_bit(row);
 	if (tree_put(relation, MARK_TREE, &mark))
-		table_urge_vacuum(relation);
+		table_urge_vacuum(relation, 1);
 }
 
 void

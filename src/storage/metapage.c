@@ -183,14 +183,15 @@ table_count_rows(Relation relation, int64 count)
 }
 
 void
-table_urge_vacuum(Relation relation)
+table_urge_vacuum(Relation relation, uint32 page_count)
 {
 	if (!pgstat_track_counts)
 		return;
 	PgStat_EntryRef *entry =
 		pgstat_get_entry_ref_locked(PGSTAT_KIND_RELATION, MyDatabaseId, relation->rd_id, false);
 
-	((PgStatShared_Relation *) entry->shared_stats)->stats.inserts_since_vacuum += INSERTS_PER_PAGE;
+	((PgStatShared_Relation *) entry->shared_stats)->stats.inserts_since_vacuum +=
+		(int64) page_count * INSERTS_PER_PAGE;
 	pgstat_unlock_entry(entry);
 }
 

@@ -27,10 +27,10 @@ void table_state_prepare(Relation relation, TableState *state);
 void table_count_rows(Relation relation, int64 count);
 
 /*
- * Tells autovacuum that a page has filled with rows or marks. Those slow scans down long before
- * they are the fifth of a table that it waits for, so the page is counted as many inserts.
+ * Tells autovacuum that pages have filled with rows or marks. Those slow scans down long before
+ * they are the fifth of a table that it waits for, so each page is counted as many inserts.
  */
-void table_urge_vacuum(Relation relation);
+void table_urge_vacuum(Relation relation, uint32 page_count);
 
 /* The rest need the layout latch. */
 

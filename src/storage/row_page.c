@@ -238,7 +238,7 @@ row_page_insert(Relation relation, TupleTableSlot *slot, Stamp stamp)
 		if (state.open_page == full || state.open_page == META_BLOCK)
 		{
 			if (state.open_page != META_BLOCK)
-				table_urge_vacuum(relation);
+				table_urge_vacuum(relation, 1);
 			open_new_page(relation);
 			table_state_read(relation, &state);
 		}

@@ -7,10 +7,8 @@
 #include "catalog/storage.h"
 #include "storage/procarray.h"
 
-#include "storage/extent.h"
 #include "storage/free_space.h"
 #include "storage/metapage.h"
-#include "storage/sketch.h"
 #include "storage/vacuum.h"
 
 static void
@@ -96,61 +94,4 @@ sweep_space(Relation relation, bool alone)
 	pfree(free.extents);
 	pfree(used.extents);
 	return usage;
-}
-
-static BlockNumber
-blocks_end(const RowGroup *group)
-{
-	BlockNumber end = group->block + group->page_count - group->tail_pages;
-
-	return group->tail_pages == 0 ? end : Max(end, group->tail_block + group->tail_pages);
-}
-
-static int
-compare_last_block_first(const void *a, const void *b)
-{
-	BlockNumber first = blocks_end(a);
-	BlockNumber second = blocks_end(b);
-
-	return (first < second) - (first > second);
-}
-
-static bool
-move_group(Relation relation, RowNumber first)
-{
-	BlockNumber target = InvalidBlockNumber;
-	RowGroup group;
-
-	layout_latch(relation);
-	if (directory_find(relation, first, &group) && group.kind == GROUP_SEALED)
-		target = table_allocate_before(relation, group.page_count, blocks_end(&group));
-	if (target != InvalidBlockNumber)
-	{
-		extent_move(relation, &group, target);
-		directory_put(relation, &group);
-	}
-	layout_unlatch(relation);
-	return target != InvalidBlockNumber;
-}
-
-void
-move_before(Relation relation, BlockNumber limit)
-{
-	layout_latch(relation);
-	tree_shrink(relation, DIRECTORY_TREE, limit);
-	tree_shrink(relation, MARK_TREE, limit);
-	sketches_move_before(relation, limit);
-	layout_unlatch(relation);
-
-	GroupList list = directory_list(relation);
-
-	if (list.count > 0)
-		qsort(list.groups, list.count, sizeof(RowGroup), compare_last_block_first);
-	for (int i = 0; i < list.count && blocks_end(&list.groups[i]) > limit; i++)
-	{
-		vacuum_delay_point(ONLY_IN_18(false));
-		if (!move_group(relation, group_first(&list.groups[i])))
-			break;
-	}
-	group_list_free(&list);
 }

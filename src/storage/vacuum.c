@@ -9,7 +9,6 @@
 #include "commands/progress.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/lmgr.h"
 #include "storage/procarray.h"
 
 #include "storage/group_reader.h"
@@ -199,6 +198,7 @@ survey_table(Vacuum *vacuum, Survey *survey)
 	*survey = (Survey){.end = state.next_row, .runs = palloc(sizeof(KeptRun)), .run_capacity = 1};
 	vacuum->kept_rows = palloc(vacuum->list.count * sizeof(uint32));
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_SCAN_HEAP);
+	vacuum->block_count = state.block_count;
 	pgstat_progress_update_param(PROGRESS_VACUUM_TOTAL_HEAP_BLKS, state.block_count);
 	for (int i = 0; i < vacuum->list.count; i++)
 	{
@@ -207,7 +207,7 @@ survey_table(Vacuum *vacuum, Survey *survey)
 		blocks += vacuum->list.groups[i].page_count;
 		pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
 	}
-
+	pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, state.block_count);
 	if (survey->live != (int64) estimate)
 		table_count_rows(relation, survey->live - (int64) estimate);
 }
@@ -272,46 +272,10 @@ vacuum_indexes(Relation relation, Survey *survey, VacOptValue wish, BufferAccess
 	for (int i = 0; i < count && wish != VACOPTVALUE_DISABLED; i++)
 		vacuum_index(indexes[i], survey, delete, strategy);
 	vac_close_indexes(count, indexes, NoLock);
+	pgstat_progress_update_param(PROGRESS_VACUUM_NUM_INDEX_VACUUMS,
+								 count > 0 && delete &&wish != VACOPTVALUE_DISABLED);
 	return survey->recently_dead +
 		   (count > 0 && (is_little || wish == VACOPTVALUE_DISABLED) ? garbage : 0);
-}
-
-static void
-shrink_trees(Relation relation)
-{
-	layout_latch(relation);
-	tree_shrink(relation, DIRECTORY_TREE, InvalidBlockNumber);
-	tree_shrink(relation, MARK_TREE, InvalidBlockNumber);
-	layout_unlatch(relation);
-}
-
-/* Getting the exclusive lock, even for a moment, proves that all earlier readers are gone. */
-static bool
-sweep_alone(Relation relation)
-{
-	if (!ConditionalLockRelation(relation, AccessExclusiveLock))
-		return false;
-	sweep_space(relation, true);
-	UnlockRelation(relation, AccessExclusiveLock);
-	return true;
-}
-
-/* The lock also ends queries on standbys, so it is tried only for a good part of the file. */
-static void
-shrink_file(Vacuum *vacuum, SpaceUsage usage)
-{
-	Relation relation = vacuum->relation;
-	BlockNumber size = RelationGetNumberOfBlocks(relation);
-	bool has_holes = usage.end - usage.used > usage.end / 4;
-
-	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_TRUNCATE);
-	if ((!has_holes && size <= usage.end + size / 16) || !sweep_alone(relation))
-		return;
-	fold_marks(vacuum, true);
-	shrink_trees(relation);
-	move_before(relation, sweep_space(relation, false).used);
-	if (!sweep_alone(relation))
-		sweep_space(relation, false);
 }
 
 static void
@@ -319,12 +283,14 @@ clean_table(Vacuum *vacuum, bool truncate)
 {
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
 	compact_groups(vacuum);
+	pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, vacuum->block_count);
 	fold_marks(vacuum, false);
 	shrink_trees(vacuum->relation);
 	SpaceUsage usage = sweep_space(vacuum->relation, false);
 
 	if (truncate)
 		shrink_file(vacuum, usage);
+	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_FINAL_CLEANUP);
 }
 
 /* Then indexes can wait, and the exclusive lock would need a transaction ID that may be refused. */
@@ -332,6 +298,18 @@ static bool
 is_near_wraparound(Relation relation)
 {
 	return (int32) (ReadNextTransactionId() - relation->rd_rel->relfrozenxid) > vacuum_failsafe_age;
+}
+
+static int
+report_level(const VacuumParams *parameters, TimestampTz started_at)
+{
+	if (parameters->options & VACOPT_VERBOSE)
+		return INFO;
+	return parameters->log_min_duration >= 0 && MyBackendType == B_AUTOVAC_WORKER &&
+				   TimestampDifferenceExceeds(started_at, GetCurrentTimestamp(),
+											  parameters->log_min_duration)
+			   ? LOG
+			   : DEBUG2;
 }
 
 void
@@ -343,7 +321,7 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	int64 dead = 0;
 	TableState state;
 	Survey survey = {0};
-	ONLY_IN_18(TimestampTz started_at = GetCurrentTimestamp());
+	TimestampTz started_at = GetCurrentTimestamp();
 
 	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(relation));
 	if (table_state_read(relation, &state))
@@ -363,8 +341,12 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 						0 SINCE_18(0), RelationGetIndexList(relation) != NIL, vacuum.horizon,
 						oldest_multixact, NULL, NULL, false);
 	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live, dead SINCE_18(started_at));
+
+	/* That has reset the count of inserts, and no more may come to bring autovacuum back. */
+	if (vacuum.unsealed_pages > 1)
+		table_urge_vacuum(relation, vacuum.unsealed_pages);
 	pgstat_progress_end_command();
-	ereport(parameters->options & VACOPT_VERBOSE ? INFO : DEBUG2,
+	ereport(report_level(parameters, started_at),
 			errmsg("vacuumed laser table \"%s\"", RelationGetRelationName(relation)),
 			errdetail("Rows: %lld removed, %lld live, %lld dead but not yet removable. "
 					  "Row groups sealed: %u.",

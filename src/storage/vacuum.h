@@ -14,7 +14,9 @@ typedef struct Vacuum
 	TransactionId conflict; /* the newest that standbys have been told of */
 	GroupList list;         /* as at the start */
 	uint32 *kept_rows;      /* of each of those groups, at most */
+	BlockNumber block_count;
 	uint32 sealed_groups;
+	uint32 unsealed_pages; /* of rows that not every snapshot sees yet */
 } Vacuum;
 
 void relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy);
@@ -49,7 +51,11 @@ typedef struct SpaceUsage
  */
 SpaceUsage sweep_space(Relation relation, bool alone);
 
-/* Moves what lies from block `limit` on to free blocks before it, as far as there are any. */
-void move_before(Relation relation, BlockNumber limit);
+/* Merges the sparse nodes of both trees. */
+void shrink_trees(Relation relation);
+
+/* Closes the holes and cuts the file, if that is worth its exclusive lock and nobody is in the way.
+ */
+void shrink_file(Vacuum *vacuum, SpaceUsage usage);
 
 #endif

@@ -123,6 +123,10 @@ def test_standby_snapshot_is_cancelled_before_its_index_entries_go(new_cluster):
     records = primary.run("pg_waldump", "-rBtree", "-s", start, "-e", end)
     assert records.index("REUSE_PAGE") < records.index("VACUUM")
 
+    # The lock that proves the table unread must not last while groups are moved.
+    records = primary.run("pg_waldump", "-rStandby", "-rTransaction", "-s", start, "-e", end)
+    assert records.index("desc: LOCK") < records.index("ABORT") < records.rindex("desc: LOCK")
+
 
 def test_tables_written_without_wal_survive_a_crash(new_cluster):
     cluster = new_cluster(wal_level="minimal", max_wal_senders="0", wal_skip_threshold="0")

@@ -175,3 +175,17 @@ def test_autovacuum_seals_a_trickle_into_a_large_table(new_cluster):
         for _ in range(25):
             db.execute("INSERT INTO t SELECT generate_series(1, 200)")
         wait_until(lambda: len(groups(db)) < 15, "autovacuum")
+
+
+def test_autovacuum_is_called_back_for_pages_that_a_snapshot_kept_unsealed(db, connect):
+    load(db, 10)
+    reader = connect()
+    reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute("INSERT INTO t SELECT g, repeat('v', 500) FROM generate_series(1, 100) g")
+    db.execute("SELECT pg_stat_force_next_flush()")
+    urge = "SELECT pg_stat_get_ins_since_vacuum('t'::regclass)"
+    db.execute("VACUUM t")
+    assert db.value(urge) > 1000
+    reader.execute("COMMIT")
+    db.execute("VACUUM t")
+    assert db.value(urge) == 0
