@@ -49,6 +49,7 @@
 #if PG_VERSION_NUM >= 170000
 #define SINCE_17(...) , __VA_ARGS__
 #define snapshots_expire() false
+#define ShmemVariableCache TransamVariables
 #else
 #define snapshots_expire() OldSnapshotThresholdActive()
 #define SINCE_17(...)

@@ -10,6 +10,7 @@
 #include "storage/smgr.h"
 
 #include "storage/access_method.h"
+#include "storage/deletion_cache.h"
 #include "storage/fetch.h"
 #include "storage/group_builder.h"
 #include "storage/group_reader.h"
@@ -50,6 +51,7 @@ static void
 relation_nontransactional_truncate(Relation relation)
 {
 	writer_flush(relation);
+	deletion_cache_forget_all();
 	GetHeapamTableAmRoutine()->relation_nontransactional_truncate(relation);
 }
 
@@ -149,13 +151,17 @@ storage_xact_event(XactEvent event)
 	writers_end_transaction();
 	builders_end_transaction();
 	group_readers_end_transaction();
+	deletion_cache_forget_own();
 }
 
 void
 storage_subxact_event(SubXactEvent event, SubTransactionId subxact, SubTransactionId parent)
 {
 	if (event == SUBXACT_EVENT_ABORT_SUB)
+	{
 		writers_abort_subtransaction(subxact);
+		deletion_cache_forget_own();
+	}
 	else if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
 		sorted_loads_write((LoadFilter){.from_subtransaction = subxact});
 }

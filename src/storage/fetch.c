@@ -1,29 +1,83 @@
 /* Row numbers are never used twice, so an index entry whose row is gone is simply dead. */
 #include "postgres.h"
 
+#include "storage/deletion_cache.h"
 #include "storage/fetch.h"
 #include "storage/metapage.h"
 #include "storage/scan.h"
 #include "storage/slot.h"
 
+/* Neighbouring index entries tend to lead to the same window, or at least the same group. */
+typedef struct IndexFetch
+{
+	IndexFetchTableData base;
+	MemoryContext context;
+	RowRange *range;  /* made when first needed */
+	RowNumber window; /* the number of the one in `range`, if that may be used again; or NO_ROW */
+	TransactionId oldest_logged; /* in the commit log, when `range` was loaded */
+} IndexFetch;
+
 IndexFetchTableData *
 index_fetch_begin(Relation relation)
 {
-	IndexFetchTableData *fetch = palloc(sizeof(IndexFetchTableData));
+	IndexFetch *fetch = palloc(sizeof(IndexFetch));
 
-	fetch->rel = relation;
-	return fetch;
+	*fetch = (IndexFetch){.base.rel = relation, .context = CurrentMemoryContext, .window = NO_ROW};
+	return &fetch->base;
 }
 
 void
 index_fetch_reset(IndexFetchTableData *fetch)
 {
+	((IndexFetch *) fetch)->window = NO_ROW;
 }
 
 void
-index_fetch_end(IndexFetchTableData *fetch)
+index_fetch_end(IndexFetchTableData *base)
 {
+	IndexFetch *fetch = (IndexFetch *) base;
+
+	if (fetch->range != NULL)
+	{
+		row_range_release(fetch->range);
+		pfree(fetch->range);
+	}
 	pfree(fetch);
+}
+
+/* Only for an MVCC snapshot, which sees nothing that is written after the window was loaded. */
+static bool
+find_nearby(IndexFetch *fetch, RowNumber number, Row *row)
+{
+	/* A copy may name transactions that vacuum has frozen since, and the commit log has dropped. */
+	TransactionId oldest_logged = ShmemVariableCache->oldestClogXid;
+	bool is_fresh = fetch->oldest_logged == oldest_logged;
+
+	if (is_fresh && fetch->window == number / WINDOW_ROWS &&
+		row_range_get(fetch->range, number, row))
+		return true;
+	MemoryContext caller = MemoryContextSwitchTo(fetch->context);
+
+	if (fetch->range == NULL)
+	{
+		fetch->range = palloc(sizeof(RowRange));
+		memset(fetch->range, 0, offsetof(RowRange, page));
+	}
+	RowRange *range = fetch->range;
+	RowGroup group = range->group;
+
+	fetch->window = NO_ROW;
+	fetch->oldest_logged = oldest_logged;
+	row_range_release(range);
+	if (is_fresh && group.kind == GROUP_SEALED && number >= group_first(&group) &&
+		number < group.end)
+		row_range_load(range, fetch->base.rel, &group, number, number + 1);
+	else
+		row_find(range, fetch->base.rel, number, row);
+	if (range->group.kind != GROUP_RESERVED)
+		fetch->window = number / WINDOW_ROWS;
+	MemoryContextSwitchTo(caller);
+	return row_range_get(range, number, row);
 }
 
 static bool
@@ -41,16 +95,27 @@ bool
 index_fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot,
 				  TupleTableSlot *slot, bool *call_again, bool *all_dead)
 {
-	RowRange range;
-	Row row;
-	TransactionId xid;
-	bool exists = row_find(&range, fetch->rel, row_from_tid(tid), &row);
-	bool visible = exists && store_if_visible(fetch->rel, &row, snapshot, slot);
+	RowNumber number = row_from_tid(tid);
+	bool visible = false;
+	bool is_gone;
 
+	if (!deletion_cache_hides(fetch->rel, number, snapshot, &is_gone))
+	{
+		RowRange range;
+		Row row;
+
+		range.marks = (MarkList){0};
+		bool exists = snapshot->snapshot_type == SNAPSHOT_MVCC
+						  ? find_nearby((IndexFetch *) fetch, number, &row)
+						  : row_find(&range, fetch->rel, number, &row);
+
+		visible = exists && store_if_visible(fetch->rel, &row, snapshot, slot);
+		is_gone = !visible && (!exists || deletion_cache_add(fetch->rel, &row));
+		row_range_release(&range);
+	}
 	*call_again = false;
 	if (all_dead != NULL)
-		*all_dead = !visible && (!exists || row_fate(fetch->rel, &row, &xid) == ROW_DEAD);
-	row_range_release(&range);
+		*all_dead = is_gone;
 	return visible;
 }
 

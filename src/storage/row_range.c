@@ -84,6 +84,43 @@ row_find(RowRange *range, Relation relation, RowNumber number, Row *row)
 	return row_range_get(range, number, row);
 }
 
+/* A command's rows follow each other, and are judged once. */
+static uint64
+visibly_inserted(const RowRange *range, Relation relation, RowNumber first, uint64 wanted,
+				 Snapshot mvcc)
+{
+	Stamp judged = {.xid = FrozenTransactionId};
+	bool is_visible = true;
+
+	if (range->group.kind != GROUP_ROWS)
+		return wanted != 0 && stamp_is_visible(relation, range->group.stamp, mvcc) ? wanted : 0;
+	for (uint64 left = wanted; left != 0; left &= left - 1)
+	{
+		RowNumber number = first + __builtin_ctzll(left);
+		Stamp stamp = row_page_stamp((const RowPage *) &range->page, number % ROWS_PER_BLOCK);
+
+		if (!same_command(stamp, judged))
+			is_visible = stamp_is_visible(relation, stamp, mvcc);
+		judged = stamp;
+		if (!is_visible)
+			wanted &= ~row_bit(number);
+	}
+	return wanted;
+}
+
+uint64
+row_range_undeleted(const RowRange *range, Relation relation, RowNumber first, uint64 wanted,
+					Snapshot mvcc)
+{
+	MarkList marks = range->window_marks[window_in_block(first)];
+
+	wanted &= range->windows[window_in_block(first)].rows;
+	for (int i = 0; i < marks.count; i++)
+		if ((marks.marks[i].rows & wanted) && mark_hides_rows(relation, &marks.marks[i], mvcc))
+			wanted &= ~marks.marks[i].rows;
+	return wanted;
+}
+
 uint64
 row_range_visible(const RowRange *range, Relation relation, RowNumber first, uint64 wanted,
 				  Snapshot snapshot)
@@ -94,6 +131,15 @@ row_range_visible(const RowRange *range, Relation relation, RowNumber first, uin
 	wanted &= range->windows[window_in_block(first)].rows;
 	if (snapshot->snapshot_type == SNAPSHOT_ANY)
 		return wanted;
+
+	/*
+	 * Marks go first, as they leave few rows of a table that is updated often. But SERIALIZABLE
+	 * must not hear of changes to rows that its snapshot does not have.
+	 */
+	if (snapshot->snapshot_type == SNAPSHOT_MVCC && !IsolationIsSerializable())
+		return visibly_inserted(range, relation, first,
+								row_range_undeleted(range, relation, first, wanted, snapshot),
+								snapshot);
 	for (uint64 left = wanted; left != 0; left &= left - 1)
 	{
 		RowNumber number = first + __builtin_ctzll(left);

@@ -43,6 +43,10 @@ bool row_find(RowRange *range, Relation relation, RowNumber number, Row *row);
 uint64 row_range_visible(const RowRange *range, Relation relation, RowNumber first, uint64 wanted,
 						 Snapshot snapshot);
 
+/* The same without regard to who inserted the rows. */
+uint64 row_range_undeleted(const RowRange *range, Relation relation, RowNumber first, uint64 wanted,
+						   Snapshot mvcc);
+
 /* The first row block of `group`, from the one at `first` on, that may hold a row; or its end. */
 RowNumber group_next_block(Relation relation, const RowGroup *group, RowNumber first);
 

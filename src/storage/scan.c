@@ -160,22 +160,15 @@ scan_list_groups(RowScan *scan)
 	MemoryContextSwitchTo(caller);
 }
 
-/* In a listed group that is sealed, whole marks can be judged instead of single rows. */
+/* The inserter of a sealed group was judged when the group was listed. */
 static uint64
 visible_in_window(const RowScan *scan, RowNumber first, uint64 wanted)
 {
-	const RowRange *range = &scan->range;
 	Snapshot snapshot = scan->base.rs_snapshot;
-	MarkList marks = range->window_marks[window_in_block(first)];
 
-	if (!scan->listed || range->group.kind != GROUP_SEALED || !IsMVCCSnapshot(snapshot))
-		return row_range_visible(range, scan->base.rs_rd, first, wanted, snapshot);
-	wanted &= range->windows[window_in_block(first)].rows;
-	for (int i = 0; i < marks.count; i++)
-		if ((marks.marks[i].rows & wanted) &&
-			mark_hides_rows(scan->base.rs_rd, &marks.marks[i], snapshot))
-			wanted &= ~marks.marks[i].rows;
-	return wanted;
+	if (scan->listed && scan->range.group.kind == GROUP_SEALED && IsMVCCSnapshot(snapshot))
+		return row_range_undeleted(&scan->range, scan->base.rs_rd, first, wanted, snapshot);
+	return row_range_visible(&scan->range, scan->base.rs_rd, first, wanted, snapshot);
 }
 
 void
