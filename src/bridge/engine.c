@@ -75,6 +75,12 @@ executor_start(QueryDesc *query, int eflags, ExecutorStart_hook_type next)
 	storage_after_executor_start(query);
 }
 
+static void
+utility(const UtilityCall *call)
+{
+	storage_utility(call, explain_declined);
+}
+
 static const SqlFunction functions[] = {
 	{"native_functions", list_native_functions},
 	{"row_groups", show_row_groups},
@@ -98,7 +104,7 @@ __attribute__((visibility("default"))) const Engine laser_engine = {
 	.executor_start = executor_start,
 	.before_run = routing_before_run,
 	.before_end = storage_before_executor_end,
-	.utility = explain_declined,
+	.utility = utility,
 	.object_access = storage_object_access,
 	.xact_event = storage_xact_event,
 	.subxact_event = storage_subxact_event,

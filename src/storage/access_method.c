@@ -185,6 +185,17 @@ storage_before_executor_end(QueryDesc *query)
 		writers_flush_command(query->estate->es_output_cid);
 }
 
+void
+storage_utility(const UtilityCall *call, void (*proceed)(const UtilityCall *call))
+{
+	bool is_copy = IsA(call->statement->utilityStmt, CopyStmt);
+	CommandId cid = GetCurrentCommandId(false);
+
+	proceed(call);
+	if (is_copy)
+		writers_flush_command(cid);
+}
+
 /* ALTER TABLE ... SET ACCESS METHOD shows itself by the copy that it creates. */
 static void
 watch_for_conversion(Oid new_relation)
@@ -217,6 +228,9 @@ watch_for_conversion(Oid new_relation)
 void
 storage_object_access(ObjectAccessType access, Oid class, Oid object)
 {
+	/* A rollback to a savepoint can bring the table back, and it must then have all its rows. */
+	if (access == OAT_DROP && class == RelationRelationId && IsSubTransaction())
+		writer_flush_table(object);
 	if (access != OAT_POST_CREATE)
 		return;
 	if (class == PublicationRelationId || class == PublicationRelRelationId ||

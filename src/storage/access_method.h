@@ -7,6 +7,8 @@
 #include "catalog/objectaccess.h"
 #include "executor/execdesc.h"
 
+#include "loader/interface.h"
+
 /* The loader's copy may wrap any callback but `slot_callbacks`, which identifies laser tables. */
 extern const TableAmRoutine laser_table_routine;
 
@@ -18,6 +20,9 @@ void storage_after_executor_start(QueryDesc *query);
 
 /* Called before every ExecutorEnd. */
 void storage_before_executor_end(QueryDesc *query);
+
+/* Goes around every utility statement, which `proceed` runs. */
+void storage_utility(const UtilityCall *call, void (*proceed)(const UtilityCall *call));
 
 /* The object access hook. */
 void storage_object_access(ObjectAccessType access, Oid class, Oid object);

@@ -73,10 +73,12 @@ tuple_insert(Relation relation, TupleTableSlot *slot, CommandId cid, int options
 	multi_insert(relation, &slot, 1, cid, options, bulk);
 }
 
+/* COPY also calls this in mid-load, whenever it has turned to a few dozen other partitions. */
 void
 finish_bulk_insert(Relation relation, int options)
 {
-	writer_flush(relation);
+	if (!relation->rd_rel->relispartition)
+		writer_flush(relation);
 }
 
 void

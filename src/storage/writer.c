@@ -42,9 +42,9 @@ static HTAB *writers;
 static dlist_head buffering = DLIST_STATIC_INIT(buffering);
 
 static Writer *
-find_writer(Relation relation)
+find_writer(Oid table)
 {
-	return writers == NULL ? NULL : hash_search(writers, &relation->rd_id, HASH_FIND, NULL);
+	return writers == NULL ? NULL : hash_search(writers, &table, HASH_FIND, NULL);
 }
 
 static Writer *
@@ -257,7 +257,7 @@ writer_insert_now(Relation relation, TupleTableSlot *slot, Stamp stamp)
 void
 writer_seal(Relation relation)
 {
-	Writer *writer = find_writer(relation);
+	Writer *writer = find_writer(relation->rd_id);
 
 	if (writer == NULL || writer->builder == NULL)
 		return;
@@ -270,6 +270,16 @@ writer_flush(Relation relation)
 {
 	sorted_loads_write((LoadFilter){.table = relation->rd_id});
 	writer_seal(relation);
+}
+
+void
+writer_flush_table(Oid table)
+{
+	sorted_loads_write((LoadFilter){.table = table});
+	Writer *writer = find_writer(table);
+
+	if (writer != NULL && writer->builder != NULL)
+		seal_buffer_of_any_table(writer);
 }
 
 void

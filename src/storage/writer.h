@@ -21,6 +21,7 @@ RowNumber writer_insert_now(Relation relation, TupleTableSlot *slot, Stamp stamp
 
 /* Writes this backend's buffered rows: a table's, one command's, or all. */
 void writer_flush(Relation relation);
+void writer_flush_table(Oid table);
 void writers_flush_command(CommandId cid);
 void writers_flush_all(void);
 

@@ -235,3 +235,42 @@ def test_inspection_needs_the_right_to_read_every_row(db, function):
     assert db.sqlstate(as_monitor) is None
     db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
     assert db.sqlstate(as_monitor) == "42501"
+
+
+def test_long_rows_of_small_writes_are_compressed_as_on_heap(db):
+    db.twins(
+        """CREATE TABLE t (id int, v text, w jsonb);
+        INSERT INTO t SELECT g, repeat(md5(g::text), g * 5), to_jsonb(repeat('w', 3000))
+        FROM generate_series(1, 200) g;
+        UPDATE t SET id = -id WHERE id % 9 = 0"""
+    )
+    assert db.value("SELECT pg_table_size('t') < 1.5 * pg_table_size('on_heap.t')")
+    for _ in range(2):
+        db.same("SELECT id, length(v), w FROM t WHERE v LIKE '%a%'")
+        db.execute("VACUUM t")
+
+
+def test_copy_into_many_partitions_in_turn_writes_large_groups(db):
+    db.execute("CREATE TABLE t (part int, n int) PARTITION BY LIST (part)")
+    for part in range(50):
+        db.execute(f"CREATE TABLE t{part} PARTITION OF t FOR VALUES IN ({part}) USING laser")
+    with db.cursor().copy("COPY t FROM STDIN") as target:
+        target.write("".join(f"{n % 50}\t{n}\n" for n in range(20000)))
+    for part in (0, 49):
+        layouts = db.rows(f"SELECT layout, stored_rows FROM laser.row_groups('t{part}')")
+        assert layouts == [("columns", 400)]
+
+
+def test_buffered_rows_survive_a_drop_that_is_rolled_back(db, cluster, database):
+    """A COPY that loads the library, and inserts row by row, leaves its rows in the buffer."""
+    db.execute(
+        """CREATE TABLE t (n int, luck float DEFAULT random()) USING laser;
+        CREATE TABLE other WITH (parallel_workers = 1) AS SELECT 1"""
+    )
+    cluster.psql(
+        """SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET cpu_tuple_cost = 1;
+        BEGIN; COPY t (n) FROM PROGRAM 'seq 10';
+        SAVEPOINT s; DROP TABLE t; SELECT count(*) FROM other; ROLLBACK TO s; COMMIT""",
+        database,
+    )
+    assert db.value("SELECT sum(n) FROM t") == 55
