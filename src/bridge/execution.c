@@ -63,7 +63,8 @@ start_run(Execution *execution)
 			lappend(execution->builder.compiler.scalars, &((ScalarQuery *) lfirst(cell))->value);
 }
 
-/* A consumer that may stop early cannot be made to wait for the last row. */
+/* Where the consumer may stop early, a stock node must not be made to run ahead: it may have
+ * effects. */
 static Operator *
 build_root(Execution *execution, bool may_stop)
 {
@@ -71,7 +72,7 @@ build_root(Execution *execution, bool may_stop)
 	Operator *root = build_rel(&execution->builder, plan->root, (Demand){may_stop, NO_LIMIT});
 	List *columns = column_list(plan->root->needed);
 
-	if (may_stop || !plan->is_all_or_nothing)
+	if (!plan->is_all_or_nothing || (may_stop && rel_contains(plan->root, rel_is_stock)))
 		return root;
 	return spool_reader_create((OperatorBase){root->run, NULL, root->shape},
 							   spool_create(root, &execution->spool_stats),

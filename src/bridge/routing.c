@@ -15,10 +15,14 @@
 #include "bridge/engine.h"
 #include "bridge/routing.h"
 #include "plan/synthesize.h"
+#include "runtime/crew.h"
 
 #define STREAMING_STARTUP_SHARE 0.01
 
 #define DOUBTFUL_SHARE 0.05
+
+/* A query that a function runs takes several times the stack in laser. */
+#define DEEPEST_NESTING 16
 
 typedef struct Router
 {
@@ -26,6 +30,7 @@ typedef struct Router
 	LaserMode mode;
 	double least_cost;
 	bool scrolls;
+	bool is_limited; /* a stock node above the current one stops early */
 	int routed;      /* nodes */
 	Refusal refusal; /* the topmost */
 	bool overreaches;
@@ -129,6 +134,8 @@ obstacle_in(const PlannedStmt *statement, LaserMode mode)
 		return "it locks rows";
 	if (mode != MODE_REQUIRE && may_be_updated_through(statement))
 		return "it is a cursor that WHERE CURRENT OF may use";
+	if (mode != MODE_REQUIRE && crew_depth() > DEEPEST_NESTING)
+		return "it is nested in too many others";
 	if (mode == MODE_AUTO && is_streaming_cursor(statement))
 		return "it is a cursor whose first rows are cheap";
 	return NULL;
@@ -145,7 +152,7 @@ route_list(Router *router, List *plans)
 
 /* Not into what runs in other processes, over and over, or under another node's close control. */
 static void
-route_children(Router *router, Plan *plan)
+route_inputs(Router *router, Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
@@ -171,6 +178,16 @@ route_children(Router *router, Plan *plan)
 	route(router, &plan->lefttree, false);
 	if (!IsA(plan, RecursiveUnion) && !(IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams))
 		route(router, &plan->righttree, IsA(plan, MergeJoin) || IsA(plan, NestLoop));
+}
+
+static void
+route_children(Router *router, Plan *plan)
+{
+	bool was_limited = router->is_limited;
+
+	router->is_limited = plan_stops_early(plan) || (was_limited && !plan_reads_whole_input(plan));
+	route_inputs(router, plan);
+	router->is_limited = was_limited;
 }
 
 static Plan *
@@ -220,7 +237,8 @@ route(Router *router, Plan **place, bool is_reread)
 	check_stack_depth();
 	if (plan == NULL || (router->mode == MODE_AUTO && !is_worth_lifting(router, plan)))
 		return;
-	Lifting lifting = lift_plan(router->statement, router->arguments, plan, router->mode);
+	Lifting lifting =
+		lift_plan(router->statement, router->arguments, plan, router->is_limited, router->mode);
 
 	if (router->refusal.phrase == NULL)
 		router->refusal = lifting.refusal;

@@ -81,8 +81,6 @@ aggregate_objection(const WindowFunc *function, int options)
 
 	if (moves || definition.aggfinalmodify != AGGMODIFY_READ_ONLY)
 		return "a user's moving aggregate";
-	if (contain_volatile_functions((Node *) function))
-		return "a volatile window aggregate";
 	return aggregate_is_supported(call_of_window(function)) ? NULL
 															: "an aggregate without privileges";
 }
@@ -90,16 +88,16 @@ aggregate_objection(const WindowFunc *function, int options)
 static const char *
 function_objection(const WindowFunc *function, int options)
 {
+	if (contain_volatile_functions((Node *) function))
+		return "a volatile argument";
 	if (function->winagg)
 		return aggregate_objection(function, options);
 	if (kind_of(function) == WINDOW_AGGREGATE || !may_execute(GetUserId(), function->winfnoid))
 		return "an unknown window function";
 
 	/* PostgreSQL evaluates it for a partition's first row alone. */
-	if (kind_of(function) == WINDOW_NTILE &&
-		(contain_volatile_functions(linitial(function->args)) ||
-		 (contain_var_clause(linitial(function->args)) &&
-		  expression_can_fail(linitial(function->args)))))
+	if (kind_of(function) == WINDOW_NTILE && contain_var_clause(linitial(function->args)) &&
+		expression_can_fail(linitial(function->args)))
 		return "a computed argument of ntile";
 	return NULL;
 }

@@ -345,6 +345,18 @@ expression_can_fail(Expr *expression)
 }
 
 bool
+expression_can_throw(Expr *expression)
+{
+	int result;
+	Program program = sketch(expression, &result);
+
+	for (int i = 0; i < program.step_count; i++)
+		if (step_can_throw(&program.steps[i]))
+			return true;
+	return false;
+}
+
+bool
 expression_calls_backend(Expr *expression)
 {
 	int result;

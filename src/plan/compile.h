@@ -80,6 +80,9 @@ List *program_backend_calls(const Program *program);
  */
 bool expression_can_fail(Expr *expression);
 
+/* Whether such an error may come from code that only a rollback can clean up after. */
+bool expression_can_throw(Expr *expression);
+
 /* Whether evaluating `expression` calls PostgreSQL for each row. */
 bool expression_calls_backend(Expr *expression);
 

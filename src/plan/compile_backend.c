@@ -385,6 +385,12 @@ compile_on_backend(ProgramBuilder *builder, Expr *expression, bool is_volatile)
 	return emit(builder, step, list_length(cutter.registers), arguments);
 }
 
+bool
+step_can_throw(const Step *step)
+{
+	return step->can_fail && step->kernel == evaluate_rows;
+}
+
 typedef struct Fallback
 {
 	Oid function;

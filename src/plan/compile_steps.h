@@ -206,6 +206,8 @@ typedef struct BackendWork
 /* Has PostgreSQL evaluate the top of `expression`; if it is volatile, all of it. */
 int compile_on_backend(ProgramBuilder *builder, Expr *expression, bool is_volatile);
 
+bool step_can_throw(const Step *step);
+
 /* Lets `step` defer rows to a SQL function that takes the same arguments. */
 void step_set_fallback(Step *step, Oid function, Oid collation);
 

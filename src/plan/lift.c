@@ -38,12 +38,6 @@ refusal_text(Refusal refusal)
 								  : psprintf("%s: %s", refusal.phrase, refusal.detail);
 }
 
-static bool
-rel_is_stock(const Rel *rel)
-{
-	return rel->kind == REL_STOCK;
-}
-
 bool
 rel_may_have_effects(const Rel *rel)
 {
@@ -56,11 +50,11 @@ static bool
 can_fail_in_postgres(const Rel *rel)
 {
 	if (!rel_is_stock(rel))
-		return rel_calls_backend(rel) && rel_can_fail(rel);
+		return rel_can_throw(rel);
 	return rel_may_have_effects(rel) || rel_contains(rel->passed_over, rel_can_fail);
 }
 
-/* An error of PostgreSQL's own cannot be caught, to ask the stock plan for a second opinion. */
+/* Only an error that can be caught lets the stock plan be asked for a second opinion. */
 void
 note_overreach(Lifter *lifter, const Rel *rel)
 {
@@ -391,8 +385,22 @@ joins_what_can_fail(const Rel *rel)
 	return false;
 }
 
+/* What kept a limit on the stock executor also holds for the nodes below it. */
+static void
+note_stock_limit(Lifter *lifter, const Plan *top, const Rel *rel)
+{
+	const Rel *excess = excess_under_limit(top, rel);
+
+	if (excess == NULL)
+		return;
+	if (lifter->mode == MODE_AUTO)
+		refuse(lifter, "the stock plan reads far less", NULL);
+	note_overreach(lifter, excess);
+}
+
 Lifting
-lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, LaserMode mode)
+lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool is_limited,
+		  LaserMode mode)
 {
 	Lifter lifter = {
 		.statement = statement,
@@ -412,10 +420,13 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, Lase
 		return (Lifting){.refusal = {lifter.whole_refusal}, .is_left_whole = true};
 	if (rel_is_stock(rows.rel) && rows.rel->stock == top)
 		return (Lifting){.refusal = lifter.result.refusal};
+	enforce_order(&rows);
+	if (is_limited)
+		note_stock_limit(&lifter, top, rows.rel);
+	if (lifter.refusal.phrase != NULL)
+		return (Lifting){.refusal = lifter.refusal};
 	if (lifter.result.overreaches && lifter.has_volatile)
 		return (Lifting){.refusal = {"a volatile function might be called twice"}};
-
-	enforce_order(&rows);
 	lifter.plan->root = rows.rel;
 	foreach (cell, rows.targets)
 		lifter.plan->targets = lappend_int(lifter.plan->targets, column_in(lfirst(cell)));

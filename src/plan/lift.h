@@ -31,8 +31,17 @@ typedef struct Lifting
 	bool is_left_whole; /* without `plan`: no part below the top node is to be lifted either */
 } Lifting;
 
-/* `arguments` are those of this run of the statement, or NULL. */
-Lifting lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, LaserMode mode);
+/*
+ * `arguments` are those of this run of the statement, or NULL. `is_limited` says that a stock node
+ * above `top` stops early.
+ */
+Lifting lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool is_limited,
+				  LaserMode mode);
+
+/* Whether a stock node is there to read only its input's first rows, or reads all before its first.
+ */
+bool plan_stops_early(const Plan *plan);
+bool plan_reads_whole_input(const Plan *plan);
 
 const char *refusal_text(Refusal refusal);
 

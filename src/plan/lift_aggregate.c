@@ -343,6 +343,8 @@ lift_grouping_sets(Lifter *lifter, Agg *agg, Lifted input)
 	if (agg->aggstrategy == AGG_SORTED && agg->chain == NIL &&
 		list_length(order) < Min(agg->numCols, list_length(input.order)))
 		refuse(lifter, "unsupported aggregate", "the order of its grouping sets is unknown");
+	if (contain_volatile_functions((Node *) list_make2(agg->plan.targetlist, agg->plan.qual)))
+		refuse(lifter, "unsupported aggregate", "a volatile function with grouping sets");
 	all.shared->body = input.rel;
 	if (all.stock_calls != NIL)
 		roll_up_sets(&all);

@@ -422,6 +422,28 @@ split_calls(Lifter *lifter, Rel *aggregate, Lifted input)
 	return true;
 }
 
+/* Arguments are computed a batch at a time, and after any sort, so only one may have effects. */
+static void
+prepare_volatile_call(Lifter *lifter, Rel *aggregate, Lifted *input)
+{
+	int count = 0;
+	bool reorders = false;
+	ListCell *cell;
+
+	foreach (cell, aggregate->expressions)
+	{
+		const Aggref *call = lfirst(cell);
+
+		count += has_effects(call);
+		reorders |= call->aggdistinct != NIL ||
+					(call->aggorder != NIL && !AGGKIND_IS_ORDERED_SET(call->aggkind));
+	}
+	if (count > 1 || reorders)
+		refuse(lifter, "unsupported aggregate", "volatile arguments in another order");
+	lifter->has_volatile = aggregate->is_serial = true;
+	enforce_order(input);
+}
+
 void
 complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input)
 {
@@ -430,10 +452,10 @@ complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input)
 	bool has_plain_calls = false;
 	ListCell *cell;
 
+	if (rel_is_volatile(aggregate))
+		prepare_volatile_call(lifter, aggregate, &input);
 	if (split_calls(lifter, aggregate, input))
 		return;
-	if (rel_is_volatile(aggregate))
-		lifter->has_volatile = aggregate->is_serial = true;
 	foreach (cell, aggregate->expressions)
 		if (lfirst_node(Aggref, cell)->aggdistinct != NIL)
 			class_of(lfirst(cell), &classes);
@@ -443,8 +465,6 @@ complete_aggregate(Lifter *lifter, Rel *aggregate, Lifted input)
 		input = (Lifted){
 			.rel = remove_duplicates(lifter, aggregate, input.rel, classes, has_plain_calls)};
 	order_input(lifter, aggregate, &input);
-	if (aggregate->is_serial && classes != NIL)
-		refuse(lifter, "unsupported aggregate", "a volatile argument beside DISTINCT");
 	linitial(aggregate->inputs) = input.rel;
 	if (classes != NIL && has_plain_calls && aggregate->keys == NIL)
 		restore_empty_results(lifter, aggregate, original_calls);

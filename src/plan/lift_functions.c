@@ -137,6 +137,10 @@ lift_project_set(Lifter *lifter, ProjectSet *project)
 			expansion->columns, plan_add_column_for(lifter->plan, entry->expr, entry->resname));
 	}
 	attach_subqueries(&scope, &input);
+
+	/* The stock node also evaluates these for the row that it then finds a set not to have. */
+	if (lifter->mode != MODE_REQUIRE && contain_volatile_functions((Node *) others))
+		refuse(lifter, "a volatile function would be called less often", NULL);
 	if (lifter->keeps_order || contain_volatile_functions((Node *) calls))
 		enforce_order(&input);
 

@@ -14,16 +14,35 @@ reads_whole_input(const Rel *rel)
 		   rel->kind == REL_SHARED || rel->kind == REL_WINDOW;
 }
 
-/* What laser computes in full under a limit, where the stock plan may not; or NULL. */
-static const Rel *
-excess_under_limit(const Plan *plan, const Rel *rel)
+bool
+plan_stops_early(const Plan *plan)
+{
+	const WindowAgg *window = (const WindowAgg *) plan;
+
+	return IsA(plan, Limit) ||
+		   (IsA(plan, WindowAgg) && window->runCondition != NIL && window->partNumCols == 0);
+}
+
+bool
+plan_reads_whole_input(const Plan *plan)
 {
 	while (IsA(plan, Result) && outerPlan(plan) != NULL)
 		plan = outerPlan(plan);
 	if (IsA(plan, GatherMerge))
 		plan = outerPlan(plan);
-	if (IsA(plan, Sort) || (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy != AGG_SORTED))
+	return IsA(plan, Sort) || IsA(plan, Hash) ||
+		   (IsA(plan, Agg) && ((Agg *) plan)->aggstrategy != AGG_SORTED);
+}
+
+const Rel *
+excess_under_limit(const Plan *plan, const Rel *rel)
+{
+	if (plan_reads_whole_input(plan))
 		return NULL;
+
+	/* Unnested, it goes through all rows of each outer value. */
+	if (!bms_is_empty(rel_free_columns(rel)))
+		return rel;
 	while (rel->kind == REL_FILTER || rel->kind == REL_PROJECT)
 		rel = rel_input(rel);
 	return rel_contains(rel, reads_whole_input) ? rel : NULL;

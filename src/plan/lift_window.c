@@ -43,7 +43,7 @@ translate_windowed(Scope *scope, Node *node)
 	if (function->winagg && aggregate_has_narrower_range(call_of_window(function)))
 		scope->lifter->may_overreach = true;
 	forboth (known, window->expressions, column, window->columns)
-		if (equal(lfirst(known), function) && !contain_volatile_functions(node))
+		if (equal(lfirst(known), function))
 			return plan_var(plan, lfirst_int(column));
 	window->expressions = lappend(window->expressions, function);
 	window->columns =
@@ -183,6 +183,19 @@ with_translated_frame(Lifter *lifter, const WindowAgg *node)
 	return &copy->plan;
 }
 
+/* Once its run condition fails, the stock node computes no more of a partition. */
+static void
+note_early_end(Lifter *lifter, const WindowAgg *node, const Rel *window)
+{
+	bool leaves_input = plan_stops_early(&node->plan) && !plan_reads_whole_input(outerPlan(node));
+
+	if (leaves_input && lifter->mode == MODE_AUTO)
+		refuse(lifter, "the stock plan reads far less", NULL);
+	if (!is_movable(window->expressions) ||
+		(leaves_input && rel_contains(rel_input(window), rel_can_fail)))
+		note_overreach(lifter, window);
+}
+
 Lifted
 lift_window(Lifter *lifter, WindowAgg *node)
 {
@@ -203,7 +216,6 @@ lift_window(Lifter *lifter, WindowAgg *node)
 	const char *objection = window_objection(node, window->expressions);
 
 	require_groupable(lifter, window->keys);
-	lifter->has_volatile |= rel_is_volatile(window);
 	if (lifter->mode == MODE_AUTO && stock_window_is_faster(node, window->expressions))
 		objection = "an aggregate that PostgreSQL carries from frame to frame";
 	if (objection != NULL)
@@ -218,6 +230,9 @@ lift_window(Lifter *lifter, WindowAgg *node)
 		enforce_order(&self.input);
 		linitial(window->inputs) = self.input.rel;
 	}
+
+	if (node->runCondition != NIL)
+		note_early_end(lifter, node, window);
 
 	/* A lower window's run condition drops no row, and is among the top one's conditions. */
 	if (node->topWindow)

@@ -86,6 +86,9 @@ Lifted lift(Lifter *lifter, Plan *plan, bool keeps_order);
 /* Notes that `rel` is run for more rows than in the stock plan. */
 void note_overreach(Lifter *lifter, const Rel *rel);
 
+/* What laser computes in full under a limit, where the stock `plan` may not; or NULL. */
+const Rel *excess_under_limit(const Plan *plan, const Rel *rel);
+
 bool plan_reads_varying_parameter(const Lifter *lifter, const Plan *plan);
 /* Whether running it more or less often than the stock plan does might show. */
 bool rel_may_have_effects(const Rel *rel);

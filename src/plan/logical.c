@@ -245,9 +245,15 @@ can_fail(Expr *expression)
 }
 
 bool
+has_effects(const void *expression)
+{
+	return any_expression(expression, is_volatile);
+}
+
+bool
 is_movable(const void *expression)
 {
-	return !any_expression(expression, can_fail) && !any_expression(expression, is_volatile);
+	return !any_expression(expression, can_fail) && !has_effects(expression);
 }
 
 static bool
@@ -285,8 +291,8 @@ rel_can_fail(const Rel *rel)
 		   any_own_expression(rel, rel->kind == REL_EXPAND ? set_function_can_fail : can_fail);
 }
 
-bool
-rel_calls_backend(const Rel *rel)
+static bool
+hosts_functions(const Rel *rel)
 {
 	ListCell *cell;
 
@@ -294,7 +300,25 @@ rel_calls_backend(const Rel *rel)
 		foreach (cell, rel->expressions)
 			if (aggregate_calls_backend(lfirst(cell)))
 				return true;
-	return rel->kind == REL_EXPAND || any_own_expression(rel, expression_calls_backend);
+	return rel->kind == REL_EXPAND;
+}
+
+bool
+rel_calls_backend(const Rel *rel)
+{
+	return hosts_functions(rel) || any_own_expression(rel, expression_calls_backend);
+}
+
+static bool
+can_throw(Expr *expression)
+{
+	return expression_can_throw(expression) && can_fail(expression);
+}
+
+bool
+rel_can_throw(const Rel *rel)
+{
+	return hosts_functions(rel) ? rel_can_fail(rel) : any_own_expression(rel, can_throw);
 }
 
 /* A shared body is entered once: its readers may be exponentially many. */
@@ -511,7 +535,7 @@ rel_add_call(LogicalPlan *plan, Rel *aggregate, Aggref *call)
 	ListCell *column;
 
 	forboth (known, aggregate->expressions, column, aggregate->columns)
-		if (equal(lfirst(known), call))
+		if (equal(lfirst(known), call) && !has_effects(call))
 			return lfirst_int(column);
 	const char *name = call->aggfnoid != InvalidOid ? get_func_name(call->aggfnoid) : "any_value";
 

@@ -174,6 +174,12 @@ rel_second_input(const Rel *rel)
 	return lsecond(rel->inputs);
 }
 
+static inline bool
+rel_is_stock(const Rel *rel)
+{
+	return rel->kind == REL_STOCK;
+}
+
 /* One row without columns. */
 Rel *one_row(void);
 
@@ -215,6 +221,7 @@ bool rel_contains(const Rel *rel, bool (*test)(const Rel *rel));
 bool rel_is_volatile(const Rel *rel);
 bool rel_can_fail(const Rel *rel);
 bool rel_calls_backend(const Rel *rel);
+bool rel_can_throw(const Rel *rel); /* see expression_can_throw() */
 
 Bitmapset *columns_of(const void *expression);
 Bitmapset *column_set(const List *columns);
@@ -235,6 +242,9 @@ bool reads_scalar(Node *node, void *context);
  * keeps are above `offset`, and at most `last`.
  */
 bool read_limit(const List *counts, int64 *offset, int64 *last);
+
+/* Whether an expression, a call of an aggregate or a List of them has a volatile function. */
+bool has_effects(const void *expression);
 
 /* Whether it makes no difference, except in time, which rows an expression or List of them sees. */
 bool is_movable(const void *expression);

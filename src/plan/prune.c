@@ -2,7 +2,6 @@
 
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 
 #include "plan/prune.h"
 
@@ -76,16 +75,14 @@ require_shared(Pruning *pruning, Rel *reader)
 
 /* A volatile function is called even if nobody reads its result. */
 static void
-keep_volatile_columns(Rel *project)
+keep_volatile_columns(Rel *rel, const List *values)
 {
-	ListCell *row;
 	ListCell *column;
 	ListCell *value;
 
-	foreach (row, project->expressions)
-		forboth (column, project->columns, value, lfirst(row))
-			if (contain_volatile_functions(lfirst(value)))
-				project->needed = bms_add_member(project->needed, lfirst_int(column));
+	forboth (column, rel->columns, value, values)
+		if (has_effects(lfirst(value)))
+			rel->needed = bms_add_member(rel->needed, lfirst_int(column));
 }
 
 static List *
@@ -99,10 +96,13 @@ evaluated_expressions(Rel *rel)
 						  ((WindowAgg *) rel->stock)->startOffset,
 						  ((WindowAgg *) rel->stock)->endOffset);
 	if (rel->kind == REL_AGGREGATE)
+		keep_volatile_columns(rel, rel->expressions);
+	if (rel->kind == REL_AGGREGATE)
 		return needed_values(rel, rel->expressions);
 	if (rel->kind != REL_PROJECT)
 		return rel->expressions;
-	keep_volatile_columns(rel);
+	foreach (row, rel->expressions)
+		keep_volatile_columns(rel, lfirst(row));
 	foreach (row, rel->expressions)
 		expressions = lappend(expressions, needed_values(rel, lfirst(row)));
 	return expressions;
