@@ -131,6 +131,12 @@ chunk_dictionary(ChunkReader *chunk, uint32_t *size)
 	return chunk->dictionary = entries;
 }
 
+uint32_t
+chunk_dictionary_size(const ChunkReader *chunk)
+{
+	return chunk->header->dictionary_size;
+}
+
 bool
 chunk_decode_nulls(ChunkReader *chunk, const uint16_t *rows, int count, uint8_t *nulls)
 {
@@ -188,6 +194,37 @@ chunk_decode(ChunkReader *chunk, const uint16_t *rows, int count, void *values, 
 			decode_entries(chunk, rows, count, values, sizeof(ByteString));
 			break;
 	}
+}
+
+void
+chunk_decode_sparse(ChunkReader *chunk, const uint16_t *rows, int count, void *values,
+					Arena *strings)
+{
+	if (chunk->header->encoding != ENCODING_STRING_DICTIONARY || chunk->dictionary != NULL)
+	{
+		chunk_decode(chunk, rows, count, values, strings);
+		return;
+	}
+
+	uint64_t wanted[MAX_DICTIONARY_SIZE / 64] = {0};
+	uint16_t places[MAX_DICTIONARY_SIZE]; /* of the wanted codes, in `listed` */
+	uint16_t codes[BATCH_CAPACITY];
+	uint16_t listed[BATCH_CAPACITY];
+	ByteString entries[BATCH_CAPACITY];
+	int listed_count = 0;
+
+	chunk_decode_codes(chunk, rows, count, codes);
+	for (int i = 0; i < count; i++)
+		wanted[codes[i] / 64] |= UINT64_C(1) << codes[i] % 64;
+	for (int word = 0; word < MAX_DICTIONARY_SIZE / 64; word++)
+		for (uint64_t bits = wanted[word]; bits != 0; bits &= bits - 1, listed_count++)
+		{
+			listed[listed_count] = 64 * word + __builtin_ctzll(bits);
+			places[listed[listed_count]] = listed_count;
+		}
+	string_list_decode(chunk_strings(chunk), listed, listed_count, entries, strings);
+	for (int i = 0; i < count; i++)
+		((ByteString *) values)[i] = entries[places[codes[i]]];
 }
 
 static void

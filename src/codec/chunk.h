@@ -66,6 +66,13 @@ void chunk_decode_codes(ChunkReader *chunk, const uint16_t *rows, int count, uin
 /* The distinct values (words or ByteStrings) of a dictionary-encoded chunk, or else NULL. */
 const void *chunk_dictionary(ChunkReader *chunk, uint32_t *size);
 
+/* Its size or 0, without the work of decoding it. */
+uint32_t chunk_dictionary_size(const ChunkReader *chunk);
+
+/* Like chunk_decode(), but of a dictionary of strings it decodes only these rows' entries. */
+void chunk_decode_sparse(ChunkReader *chunk, const uint16_t *rows, int count, void *values,
+						 Arena *strings);
+
 /*
  * Filters on the encoded data. `mask` has CHUNK_MASK_WORDS words, with bit (row % 64) of word
  * (row / 64) for each row and zeros past the last. They clear the bits of the rows that are NULL

@@ -86,7 +86,7 @@ try_add_terms(Term a, Term b, Term *sum)
 	return !__builtin_add_overflow(a.digits, b.digits, &sum->digits);
 }
 
-static WideSum *
+ALWAYS_INLINE WideSum *
 widen(AggregateLane *lane, int64_t *word)
 {
 	if (!is_wide(*word))
@@ -148,7 +148,7 @@ add_term(AggregateLane *lane, int64_t *word, Term term)
 		return;
 	}
 
-	WideSum *wide = is_wide(*word) ? wide_of(*word) : widen(lane, word);
+	WideSum *wide = widen(lane, word);
 
 	if (!added)
 	{
@@ -175,16 +175,13 @@ add_slow_value(void *argument, int index)
 {
 	const SlowRows *slow = argument;
 	int row = slow->rows[index];
-	int64_t *word = STATE_OF(int64_t, slow->accumulator, slow->targets[row]);
 
-	if (slow->accumulator->arguments[0].kind == VALUE_NUMERIC)
-		add_decimal(slow->lane, word, slow->values[row]);
-	else
-		add_term(slow->lane, word, (Term){slow->values[row], 0});
+	add_decimal(slow->lane, STATE_OF(int64_t, slow->accumulator, slow->targets[row]),
+				slow->values[row]);
 }
 
-ALWAYS_INLINE int
-add_narrow_values(Feed feed, int offset, bool is_numeric, uint16_t *slow_rows)
+static int
+add_narrow_decimals(Feed feed, int offset, uint16_t *slow_rows)
 {
 	const int64_t *values = feed.arguments[0].values;
 	int slow_count = 0;
@@ -192,16 +189,9 @@ add_narrow_values(Feed feed, int offset, bool is_numeric, uint16_t *slow_rows)
 	for (int i = 0; i < feed.count; i++)
 	{
 		int64_t *word = (int64_t *) (feed.states[i] + offset);
-		int64_t shifted;
 
 		/* A box's tag plus one is no tag at all, so it matches no state. */
-		bool added =
-			is_numeric
-				? try_add_narrow(word, values[i] & ~DECIMAL_TAG_MASK, decimal_tag(values[i]) + 1)
-				: !__builtin_mul_overflow(values[i], 1 << DECIMAL_TAG_BITS, &shifted) &&
-					  try_add_narrow(word, shifted, 1);
-
-		if (__builtin_expect(!added, 0))
+		if (!try_add_narrow(word, values[i] & ~DECIMAL_TAG_MASK, decimal_tag(values[i]) + 1))
 			slow_rows[slow_count++] = (uint16_t) i;
 	}
 	return slow_count;
@@ -217,13 +207,33 @@ start_slow_rows(SlowRows *slow, const Accumulator *accumulator, AggregateLane *l
 	slow->values = feed->arguments[0].values;
 }
 
+/* No table has enough rows for a sum of words to pass 128 bits. */
+static void
+add_integers(Feed feed, int offset, AggregateLane *lane)
+{
+	const int64_t *values = feed.arguments[0].values;
+
+	for (int i = 0; i < feed.count; i++)
+	{
+		int64_t *word = (int64_t *) (feed.states[i] + offset);
+		int64_t shifted;
+
+		if (__builtin_mul_overflow(values[i], 1 << DECIMAL_TAG_BITS, &shifted) ||
+			!try_add_narrow(word, shifted, 1))
+			widen(lane, word)->digits += values[i];
+	}
+}
+
 static void
 sum_update(const Accumulator *accumulator, AggregateLane *lane, const Feed *feed)
 {
+	if (accumulator->arguments[0].kind != VALUE_NUMERIC)
+	{
+		add_integers(*feed, accumulator->offset, lane);
+		return;
+	}
 	SlowRows slow;
-	int slow_count = accumulator->arguments[0].kind == VALUE_NUMERIC
-						 ? add_narrow_values(*feed, accumulator->offset, true, slow.rows)
-						 : add_narrow_values(*feed, accumulator->offset, false, slow.rows);
+	int slow_count = add_narrow_decimals(*feed, accumulator->offset, slow.rows);
 
 	start_slow_rows(&slow, accumulator, lane, feed);
 	aggregate_each_row(lane, slow_count, add_slow_value, &slow);
@@ -376,7 +386,7 @@ finish_numeric_sum(const Finishing *finishing)
 		aggregate_each_row(finishing->lane, finishing->count, finish_one_sum, (void *) finishing);
 }
 
-/* No table has enough rows for a sum of words to pass 128 bits. False if one passes 64. */
+/* False if a sum passes 64 bits. */
 static bool
 finish_words(const Finishing *finishing)
 {

@@ -68,9 +68,10 @@ group_table_index_size(const GroupTable *table)
 }
 
 void
-group_hashes(const GroupFormat *format, const Vector *keys, int count, uint64_t *hashes)
+group_hashes(const GroupFormat *format, const Vector *keys, const uint16_t *rows, int count,
+			 uint64_t *hashes)
 {
-	hash_keys((Shape){format->key_count, format->layout.shape.kinds}, keys, count,
+	hash_keys((Shape){format->key_count, format->layout.shape.kinds}, keys, rows, count,
 			  format->run->hash_mask, hashes);
 }
 
@@ -223,6 +224,7 @@ probe_slots(GroupTable *table, Search *search, const uint64_t *hashes, uint64_t 
 			places[row] = at + 1;
 			search->pending[found_count] = (uint16_t) row;
 			found[found_count++] = slot_row(slots[at]);
+			__builtin_prefetch(slot_row(slots[at]) + GROUP_HEADER_SIZE);
 		}
 		search->rows[row] = slot_row(slots[at]);
 	}
@@ -242,7 +244,7 @@ find_hashed(GroupTable *table, Search *search, int count)
 
 	if (search->makes_groups)
 		make_room(table);
-	group_hashes(format, search->columns, count, hashes);
+	group_hashes(format, search->columns, search->pending, search->pending_count, hashes);
 	memcpy(places, hashes, count * sizeof(uint64_t));
 	while (search->pending_count > 0)
 	{
@@ -260,26 +262,26 @@ find_hashed(GroupTable *table, Search *search, int count)
 	}
 }
 
-/* Lists the rows whose key differs from the one before; all rows, unless the key is one word. */
+/* Lists the rows whose key may differ from the one before. */
 static void
 list_run_heads(const GroupTable *table, Search *search, int count)
 {
-	const Vector *key = &search->columns[0];
-	const int64_t *words = key->values;
-	int heads = 1;
+	const GroupFormat *format = table->format;
+	uint8_t changes[BATCH_CAPACITY] = {1};
+	int heads = 0;
 
-	if (table->format->key_count > 1 || table->format->layout.shape.kinds[0] != VALUE_INT ||
-		key->codes != NULL || key->nulls != NULL)
-	{
-		memcpy(search->pending, all_rows, count * sizeof(uint16_t));
-		search->pending_count = count;
-		return;
-	}
-	search->pending[0] = 0;
-	for (int row = 1; row < count; row++)
+	for (int key = 0; key < format->key_count; key++)
+		if (!selection()->mark_changes(&search->columns[key], format->layout.shape.kinds[key],
+									   count, changes))
+		{
+			memcpy(search->pending, all_rows, count * sizeof(uint16_t));
+			search->pending_count = count;
+			return;
+		}
+	for (int row = 0; row < count; row++)
 	{
 		search->pending[heads] = (uint16_t) row;
-		heads += words[row] != words[row - 1];
+		heads += changes[row];
 	}
 	search->pending_count = heads;
 }

@@ -51,7 +51,8 @@ void group_table_adopt(GroupTable *table, char *row);
 /* How much memory the table needs besides its arena, if it is to grow once more. */
 size_t group_table_index_size(const GroupTable *table);
 
-void group_hashes(const GroupFormat *format, const Vector *keys, int count, uint64_t *hashes);
+void group_hashes(const GroupFormat *format, const Vector *keys, const uint16_t *rows, int count,
+				  uint64_t *hashes);
 
 static inline uint64_t
 group_row_hash(const char *row)

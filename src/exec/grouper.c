@@ -244,6 +244,6 @@ grouper_hand_on(Grouper *self, const Batch *batch, Partitioner *partitioner)
 
 	pick_inputs(self, batch);
 	group_hashes(self->table.format, program_run(self->program, self->inputs, batch->count),
-				 batch->count, hashes);
+				 all_rows, batch->count, hashes);
 	partitioner_add(partitioner, batch, hashes, all_rows, batch->count);
 }

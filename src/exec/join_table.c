@@ -28,7 +28,7 @@ join_table_hash(const JoinTable *table, const Vector *keys, int count, uint64_t 
 {
 	Shape shape = {table->build.key_count, table->build.shape.kinds};
 
-	hash_keys(shape, keys, count, table->op.run->hash_mask, hashes);
+	hash_keys(shape, keys, all_rows, count, table->op.run->hash_mask, hashes);
 }
 
 static uint64_t

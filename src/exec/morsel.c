@@ -3,6 +3,9 @@
 #include "kernels/decimal.h"
 #include "runtime/failure.h"
 
+/* A dictionary of strings is decoded whole if it has at most so many entries per wanted row. */
+#define ENTRIES_PER_ROW 2
+
 typedef struct OpenColumn
 {
 	ChunkReader *chunk;
@@ -88,11 +91,6 @@ open_column(MorselReader *reader, int index)
 		fail(SQLSTATE_DATA_CORRUPTED, "a chunk does not fit its row group");
 
 	open->dictionary = (Vector){0};
-	if (kind == VALUE_BYTES)
-	{
-		open->dictionary.values = chunk_dictionary(open->chunk, &open->dictionary.dictionary_size);
-		open->dictionary.dictionary_id = ++reader->run->dictionaries;
-	}
 	return open;
 }
 
@@ -131,6 +129,12 @@ decode(MorselReader *reader, int column, const uint16_t *rows, int count)
 	void *values = buffer_values(buffer);
 	Vector vector = {.values = values};
 
+	if (buffer->kind == VALUE_BYTES && open->dictionary.dictionary_id == 0 &&
+		chunk_dictionary_size(open->chunk) <= ENTRIES_PER_ROW * reader->rows_wanted)
+	{
+		open->dictionary.values = chunk_dictionary(open->chunk, &open->dictionary.dictionary_size);
+		open->dictionary.dictionary_id = ++reader->run->dictionaries;
+	}
 	if (open->dictionary.values != NULL)
 	{
 		vector = open->dictionary;
@@ -146,7 +150,7 @@ decode(MorselReader *reader, int column, const uint16_t *rows, int count)
 	else if (morsel_chunk(reader, column) == NULL)
 		decode_wide_numerics(reader, open->chunk, rows, count, &vector, values);
 	else
-		chunk_decode(open->chunk, rows, count, values, reader->batch_arena);
+		chunk_decode_sparse(open->chunk, rows, count, values, reader->batch_arena);
 	return vector;
 }
 

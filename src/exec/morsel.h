@@ -96,8 +96,9 @@ typedef struct MorselReader
 	struct OpenColumn *columns;
 	VectorBuffer *buffers;
 	Arena *morsel_arena;
-	Arena *batch_arena;  /* for decoded values; its user resets it */
-	uint32_t last_block; /* of the chunk that was touched last, for messages about damage */
+	Arena *batch_arena;   /* for decoded values; its user resets it */
+	uint32_t rows_wanted; /* of the morsel, as far as its user knows by now */
+	uint32_t last_block;  /* of the chunk that was touched last, for messages about damage */
 } MorselReader;
 
 MorselReader morsel_reader(Shape shape, Lane *lane);

@@ -157,15 +157,17 @@ rows_compare(const RowLayout *layout, int column, const Vector *vector, const ui
 }
 
 static void
-mix_key(const Vector *key, ValueKind kind, int count, uint64_t *restrict hashes)
+mix_key(const Vector *key, ValueKind kind, const uint16_t *rows, int count,
+		uint64_t *restrict hashes)
 {
 	if (kind != VALUE_BYTES && key->nulls == NULL && key->codes == NULL)
 	{
-		selection()->mix_hashes(key->values, count, hashes);
+		selection()->mix_hashes(key->values, rows[count - 1] + 1, hashes);
 		return;
 	}
-	for (int row = 0; row < count; row++)
+	for (int i = 0; i < count; i++)
 	{
+		int row = rows[i];
 		const void *value = vector_value(key, kind, row);
 
 		if (vector_is_null(key, row))
@@ -178,14 +180,17 @@ mix_key(const Vector *key, ValueKind kind, int count, uint64_t *restrict hashes)
 }
 
 void
-hash_keys(Shape shape, const Vector *keys, int count, uint64_t mask, uint64_t *hashes)
+hash_keys(Shape shape, const Vector *keys, const uint16_t *rows, int count, uint64_t mask,
+		  uint64_t *hashes)
 {
-	memset(hashes, 0, count * sizeof(uint64_t));
+	if (count == 0)
+		return;
+	memset(hashes, 0, (rows[count - 1] + 1) * sizeof(uint64_t));
 	for (int i = 0; i < shape.width; i++)
-		mix_key(&keys[i], shape.kinds[i], count, hashes);
+		mix_key(&keys[i], shape.kinds[i], rows, count, hashes);
 	if (mask != UINT64_MAX)
-		for (int row = 0; row < count; row++)
-			hashes[row] &= mask;
+		for (int i = 0; i < count; i++)
+			hashes[rows[i]] &= mask;
 }
 
 void

@@ -53,8 +53,9 @@ const uint8_t *rows_read_nulls(const RowLayout *layout, int column, char *const 
 void rows_compare(const RowLayout *layout, int column, const Vector *vector, const uint16_t *picks,
 				  char *const *rows, int count, uint8_t *same);
 
-/* Hashes one vector for each kind of `shape`, and keeps the bits of `mask`. */
-void hash_keys(Shape shape, const Vector *keys, int count, uint64_t mask, uint64_t *hashes);
+/* Sets hashes[row] for ascending rows of a vector for each kind of `shape`, to bits of `mask`. */
+void hash_keys(Shape shape, const Vector *keys, const uint16_t *rows, int count, uint64_t mask,
+			   uint64_t *hashes);
 
 typedef struct RowBlock
 {

@@ -293,7 +293,7 @@ apply_filters(ScanCursor *self)
 		state->rows_out = FADING * state->rows_out + rows;
 		state->nanoseconds = FADING * state->nanoseconds + (double) (clock_nanoseconds() - start);
 	}
-	self->row_count = rows;
+	self->row_count = self->reader.rows_wanted = rows;
 	self->morsels_seen++;
 	order_filters(self->filters, spec->filter_count);
 }

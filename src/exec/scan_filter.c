@@ -217,8 +217,9 @@ match_by_value(FilterState *state, MorselReader *reader, ChunkReader *chunk, uin
 	if (column->null_count == row_count ||
 		(column->null_count > 0 && passes(state->program, 0, true)))
 		return false;
-	entries.values = chunk_dictionary(chunk, &entries.dictionary_size);
-	if (entries.values != NULL && entries.dictionary_size <= row_count)
+	if (chunk_dictionary_size(chunk) <= row_count)
+		entries.values = chunk_dictionary(chunk, &entries.dictionary_size);
+	if (entries.values != NULL)
 		match_dictionary(state, reader, chunk, entries, mask);
 	else if (state->filter->any_integer_is_valid && column->has_range && span < BATCH_CAPACITY &&
 			 span < row_count)
@@ -261,6 +262,7 @@ filter_decoded(FilterState *state, MorselReader *reader, uint64_t *mask)
 	int word = 0;
 	int count;
 
+	reader->rows_wanted = selection()->count_bits(mask, word_count);
 	while ((count = selection()->take_rows(mask, &word, word_count, BATCH_CAPACITY, rows)) > 0)
 	{
 		arena_reset(reader->batch_arena);

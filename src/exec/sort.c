@@ -18,7 +18,10 @@ typedef struct SortLane
 	Lane *lane;
 	Arena *arena;
 	RowStore rows;
-	const char *last_kept; /* a row that does not come before this one cannot be among the first */
+	const char *last_kept;  /* a row that does not come before this one cannot be among the first */
+	uint64_t dictionary_id; /* of the first key */
+	bool *is_too_late;      /* per entry, as far as is known; `last_kept` only moves to the front */
+	Arena *dictionary_arena;
 	const Batch *batch;
 	SortedRun *runs; /* in the file, the latest first */
 } SortLane;
@@ -66,8 +69,10 @@ open_lane(Operator *owner, Lane *lane)
 {
 	Sort *sort = (Sort *) owner;
 
-	sort->lanes[lane->number] =
-		(SortLane){.sort = sort, .lane = lane, .arena = &owner->arenas[lane->number]};
+	sort->lanes[lane->number] = (SortLane){.sort = sort,
+										   .lane = lane,
+										   .arena = &owner->arenas[lane->number],
+										   .dictionary_arena = lane_new_arena(lane)};
 	return &sort->lanes[lane->number];
 }
 
@@ -119,9 +124,37 @@ spill_run(void *argument)
 	arena_release(self->arena);
 }
 
+/* Lists the rows that their first key alone does not rule out, judging each entry about once. */
+static int
+pick_by_codes(SortLane *self, const Vector *first, uint16_t *picks)
+{
+	const Sort *sort = self->sort;
+	int kept = 0;
+
+	if (self->dictionary_id != first->dictionary_id)
+	{
+		arena_reset(self->dictionary_arena);
+		self->is_too_late = arena_new(self->dictionary_arena, bool, first->dictionary_size);
+		self->dictionary_id = first->dictionary_id;
+	}
+	for (int row = 0; row < self->batch->count; row++)
+	{
+		bool *is_too_late = &self->is_too_late[first->codes[row]];
+		bool is_null = vector_is_null(first, row);
+
+		if (!is_null && !*is_too_late)
+			*is_too_late =
+				sort_order_compare((SortOrder){sort->order.keys, 1}, self->batch->columns, row,
+								   &sort->layout, self->last_kept) > 0;
+		picks[kept] = (uint16_t) row;
+		kept += is_null || !*is_too_late;
+	}
+	return kept;
+}
+
 /* Lists the rows of the batch that may be among the first. */
 static int
-pick_contenders(const SortLane *self, uint16_t *picks)
+pick_contenders(SortLane *self, uint16_t *picks)
 {
 	const Sort *sort = self->sort;
 	const Vector *first = &self->batch->columns[sort->order.keys[0].column];
@@ -131,6 +164,8 @@ pick_contenders(const SortLane *self, uint16_t *picks)
 	if (sort->threshold != NULL && sort->threshold->ready && first->nulls == NULL &&
 		first->codes == NULL)
 		count = runtime_filter_rows(sort->threshold, first->values, count, picks);
+	else if (self->last_kept != NULL && first->codes != NULL)
+		count = pick_by_codes(self, first, picks);
 	else
 		memcpy(picks, all_rows, count * sizeof(uint16_t));
 	if (self->last_kept == NULL)

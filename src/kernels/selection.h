@@ -45,6 +45,9 @@ typedef struct SelectionKernels
 	void (*word_range)(const int64_t *words, int count, int64_t *min, int64_t *max);
 	void (*mix_hashes)(const int64_t *words, int count, uint64_t *hashes);
 
+	/* Sets changes[row] unless the row is an image of the one before. False if all are set now. */
+	bool (*mark_changes)(const Vector *column, ValueKind kind, int count, uint8_t *changes);
+
 	/* Appends a digit in base `radix` to each number: a row's code, or its word less `low`. */
 	void (*append_narrow_digit)(const Vector *column, int64_t low, uint16_t radix, int count,
 								uint16_t *numbers);

@@ -175,6 +175,29 @@ mix_hashes(const int64_t *words, int count, uint64_t *restrict hashes)
 		hashes[i] = hash_word(hashes[i], words[i]);
 }
 
+static bool
+mark_changes(const Vector *column, ValueKind kind, int count, uint8_t *restrict changes)
+{
+	const uint16_t *codes = column->codes;
+	const uint64_t *words = column->values;
+	const uint8_t *nulls = column->nulls;
+
+	if (codes != NULL)
+		for (int i = 1; i < count; i++)
+			changes[i] |= codes[i] != codes[i - 1];
+	else if (kind != VALUE_BYTES)
+		for (int i = 1; i < count; i++)
+			changes[i] |= words[i] != words[i - 1];
+	else
+		for (ptrdiff_t i = 1; i < count; i++)
+			changes[i] |=
+				((words[2 * i] ^ words[2 * i - 2]) | (words[2 * i + 1] ^ words[2 * i - 1])) != 0;
+	if (nulls != NULL)
+		for (int i = 1; i < count; i++)
+			changes[i] |= nulls[i] ^ nulls[i - 1];
+	return memchr(changes, 0, count) != NULL;
+}
+
 #define DEFINE_APPEND_DIGIT(name, Number)                                                          \
 	static void name(const Vector *column, int64_t low, Number radix, int count,                   \
 					 Number numbers[restrict])                                                     \
@@ -204,6 +227,7 @@ const SelectionKernels SIMD_NAME(selection_kernels) = {
 	.gather_words = gather_words,
 	.word_range = word_range,
 	.mix_hashes = mix_hashes,
+	.mark_changes = mark_changes,
 	.append_narrow_digit = append_narrow_digit,
 	.append_digit = append_digit,
 };

@@ -96,9 +96,13 @@ check_rows(Trial *trial, const uint16_t *rows, int count)
 	ByteString values[BATCH_CAPACITY];
 	uint8_t nulls[BATCH_CAPACITY] = {0};
 	uint16_t codes[BATCH_CAPACITY];
+	ByteString sparse[BATCH_CAPACITY];
 	uint32_t size;
+
+	chunk_decode_sparse(trial->chunk, rows, count, sparse, &trial->arena);
 	const void *dictionary = chunk_dictionary(trial->chunk, &size);
 
+	CHECK_EQUAL(chunk_dictionary_size(trial->chunk), size);
 	chunk_decode_nulls(trial->chunk, rows, count, nulls);
 	chunk_decode(trial->chunk, rows, count, values, &trial->arena);
 	if (dictionary != NULL)
@@ -107,9 +111,11 @@ check_rows(Trial *trial, const uint16_t *rows, int count)
 	{
 		CHECK_EQUAL(nulls[i], is_null(trial, rows[i]));
 		CHECK(dictionary == NULL || codes[i] < size);
-		if (!nulls[i])
-			check_value(trial, rows[i], values, i);
-		if (!nulls[i] && dictionary != NULL)
+		if (nulls[i])
+			continue;
+		check_value(trial, rows[i], values, i);
+		check_value(trial, rows[i], sparse, i);
+		if (dictionary != NULL)
 			check_value(trial, rows[i], dictionary, codes[i]);
 	}
 	check_fetch(trial, rows[0]);
