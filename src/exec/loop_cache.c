@@ -124,10 +124,10 @@ latest_queued(void)
 	return latest;
 }
 
-static void *
-compile_queued(void *argument)
+/* Called with the mutex. */
+static void
+compile_queued(void)
 {
-	pthread_mutex_lock(&mutex);
 	for (CachedLoop *entry; !is_closed && (entry = latest_queued()) != NULL;)
 	{
 		compile_entry(entry);
@@ -135,6 +135,21 @@ compile_queued(void *argument)
 	}
 	is_compiling = false;
 	pthread_cond_broadcast(&progress);
+}
+
+static void
+release_thread(void)
+{
+	if (crew_release_thread != NULL)
+		crew_release_thread();
+}
+
+static void *
+compiler_main(void *argument)
+{
+	pthread_mutex_lock(&mutex);
+	compile_queued();
+	release_thread();
 	pthread_mutex_unlock(&mutex);
 	return NULL;
 }
@@ -147,21 +162,29 @@ start_compiling(void)
 	sigset_t all;
 	sigset_t previous;
 
+	if (crew_claim_thread != NULL && !crew_claim_thread())
+		return false;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &previous);
-	bool started = pthread_create(&thread, NULL, compile_queued, NULL) == 0;
+	bool started = pthread_create(&thread, NULL, compiler_main, NULL) == 0;
 	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	if (started)
 		pthread_detach(thread);
+	else
+		release_thread();
 	return started;
 }
 
+/* If no thread is to be had the caller compiles, and the other lanes go on meanwhile. */
 static void
 enqueue(CachedLoop *entry)
 {
-	if (!is_compiling)
-		is_compiling = start_compiling();
-	entry->state = is_compiling ? CACHED_QUEUED : CACHED_DONE;
+	entry->state = CACHED_QUEUED;
+	if (is_compiling)
+		return;
+	is_compiling = true;
+	if (!start_compiling())
+		compile_queued();
 }
 
 static bool
@@ -218,8 +241,11 @@ poll_locked(LoopTicket *ticket, double saved_now, double saved_later)
 		ticket->was_missing ? entry->missed_seconds : 2 * entry->missed_seconds + saved_later;
 
 	if (entry->state == CACHED_WANTED && (benefit >= cost || isinf(saved_later)))
+	{
+		ticket->was_missing = true;
 		enqueue(entry);
-	if (entry->state != CACHED_DONE)
+	}
+	if (entry->state != CACHED_DONE || entry->id != ticket->id)
 	{
 		ticket->was_missing = true;
 		return LOOP_NOT_YET;

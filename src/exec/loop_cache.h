@@ -1,6 +1,6 @@
 /*
  * The generated code of a process: a fixed number of loops, found by their bytes and compiled on
- * a thread that exists only while there is something to compile.
+ * a thread that exists only while there is something to compile. It is claimed as a worker is.
  */
 #ifndef LASER_EXEC_LOOP_CACHE_H
 #define LASER_EXEC_LOOP_CACHE_H
