@@ -7,8 +7,6 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "storage/spin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -16,6 +14,7 @@
 
 #include "loader/activity.h"
 #include "loader/settings.h"
+#include "loader/shared.h"
 
 /* Past these, further reasons are not counted and further queries show no progress. */
 #define MAX_REASONS 128
@@ -64,22 +63,20 @@ detach(int code, Datum argument)
 	activity_report_progress(NULL);
 }
 
+static void
+init_activity(void *area, void *argument)
+{
+	for (int i = 0; i < MAX_RUNNING; i++)
+		SpinLockInit(&((Activity *) area)->running[i].mutex);
+}
+
 void
 activity_attach(void)
 {
-	bool found;
 
 	if (activity != NULL)
 		return;
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	activity = ShmemInitStruct(SHARED_NAME("activity"), sizeof(Activity), &found);
-	if (!found)
-	{
-		memset(activity, 0, sizeof(Activity));
-		for (int i = 0; i < MAX_RUNNING; i++)
-			SpinLockInit(&activity->running[i].mutex);
-	}
-	LWLockRelease(AddinShmemInitLock);
+	activity = shared_attach(SHARED_NAME("activity"), sizeof(Activity), init_activity, NULL);
 	on_shmem_exit(detach, 0);
 }
 

@@ -3,6 +3,7 @@
 #include "access/parallel.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/relcache.h"
 
 #include "loader/activity.h"
 #include "loader/binding.h"
@@ -46,10 +47,16 @@ move_to(const EngineFile *file, int error_level)
 		initialized_engines = lappend(initialized_engines, (void *) next);
 		MemoryContextSwitchTo(caller);
 	}
+	bool is_swap = engine != &no_engine && engine != next;
+
 	engine = next;
 	engine_file = *file;
 	table_routine = *next->table_routine;
 	registry_announce(library_key(file));
+
+	/* The cached entries of foreign tables point to the last engine's wrapper. */
+	if (is_swap && IsTransactionState())
+		RelationCacheInvalidate(false);
 	return true;
 }
 
@@ -71,10 +78,10 @@ move_to_installed(uint32 key)
 static void
 follow_cluster(void)
 {
-	uint32 generation = registry_generation();
-
-	if (generation == seen_generation)
+	if (registry_generation() == seen_generation)
 		return;
+	registry_replace_if_removed();
+	uint32 generation = registry_generation();
 
 	/* Workers share the state of a scan or an index build with their leader's engine. */
 	if (IsParallelWorker() && registry_leader_key() != 0)

@@ -136,6 +136,8 @@ on_subxact_event(SubXactEvent event, SubTransactionId current, SubTransactionId 
 
 	if (engine->subxact_event != NULL)
 		engine->subxact_event(event, current, parent);
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		activity_report_progress(NULL);
 }
 
 #define CHAIN(hook, next, standard, ours) (next = hook != NULL ? hook : standard, hook = ours)

@@ -7,6 +7,7 @@
  *
  * A connection changes its engine only between transactions, so an engine may keep any state for
  * the length of one. Engines are never unloaded, and a connection may return to an earlier one.
+ * Cached plans outlast a change, so every engine must read a foreign scan's fdw_private alike.
  */
 #ifndef LASER_LOADER_INTERFACE_H
 #define LASER_LOADER_INTERFACE_H
@@ -73,14 +74,14 @@ typedef struct Loader
 	/* What rd_tableam points to in a laser table: a copy of the current engine's routine. */
 	const TableAmRoutine *table_routine;
 
-	/* Leave for one worker thread to exist, under laser.max_threads. Any thread may release it. */
+	/* Leave for one more thread to exist, under laser.max_threads. Any thread may release it. */
 	bool (*claim_thread)(void);
 	void (*release_thread)(void);
 
 	/* For laser.stat_engine. A reason is one of a few fixed phrases; NULL counts a routed query. */
 	void (*count_query)(const char *declined_because);
 
-	/* For laser.progress. NULL, or the end of the transaction, takes the query off the view. */
+	/* For laser.progress. NULL, a commit or any abort takes the query off the view. */
 	void (*report_progress)(const Progress *progress);
 } Loader;
 

@@ -14,12 +14,16 @@
 #include "loader/library.h"
 
 #define FOLDER "laser"
+#define PACKAGED_FOLDER "laser.packaged"
 #define LATEST_LINK "latest"
 
+/* A Debian package that has only been unpacked has not yet linked its engine into FOLDER. */
 static char *
 path_of(const char *name)
 {
-	return psprintf("%s/" FOLDER "/%s", pkglib_path, name);
+	bool is_linked = access(psprintf("%s/" FOLDER, pkglib_path), F_OK) == 0;
+
+	return psprintf("%s/%s/%s", pkglib_path, is_linked ? FOLDER : PACKAGED_FOLDER, name);
 }
 
 static bool
@@ -30,13 +34,24 @@ is_engine_name(const char *name)
 }
 
 bool
-library_find(const char *build, EngineFile *file)
+library_exists(const EngineFile *file)
 {
-	if (build != NULL && strchr(build, '/') != NULL)
-		return false;
-	char *link = path_of(build == NULL ? LATEST_LINK : psprintf("%s.so", build));
+	return is_engine_name(file->name) && access(path_of(file->name), F_OK) == 0;
+}
 
+bool
+library_find(const char *name, EngineFile *file)
+{
 	*file = (EngineFile){0};
+	if (name != NULL && strchr(name, '/') != NULL)
+		return false;
+	if (name != NULL && is_engine_name(name))
+	{
+		strlcpy(file->name, name, sizeof(file->name));
+		return library_exists(file);
+	}
+	char *link = path_of(name == NULL ? LATEST_LINK : psprintf("%s.so", name));
+
 	return readlink(link, file->name, sizeof(file->name) - 1) > 0 && is_engine_name(file->name);
 }
 
@@ -54,6 +69,8 @@ library_list(void)
 	DIR *folder = AllocateDir(path);
 	List *engines = NIL;
 
+	if (folder == NULL)
+		return NIL;
 	for (struct dirent *entry; (entry = ReadDirExtended(folder, path, LOG)) != NULL;)
 	{
 		struct stat status;

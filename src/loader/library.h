@@ -16,8 +16,10 @@ typedef struct InstalledEngine
 	TimestampTz installed_at;
 } InstalledEngine;
 
-/* Finds the newest engine of a build name, or of all if that is NULL. */
-bool library_find(const char *build, EngineFile *file);
+/* Finds an engine by its file's name, the newest of a build name, or for NULL the newest of all. */
+bool library_find(const char *name, EngineFile *file);
+
+bool library_exists(const EngineFile *file);
 
 /* A list of InstalledEngine, the newest first. */
 List *library_list(void);

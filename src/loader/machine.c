@@ -41,7 +41,7 @@ read_cores(const char *group)
 static double
 read_memory(const char *group)
 {
-	return fmin(read_number(group, "memory.max", 0),
+	return fmin(fmin(read_number(group, "memory.max", 0), read_number(group, "memory.high", 0)),
 				read_number(group, "memory.limit_in_bytes", 0));
 }
 

@@ -1,7 +1,4 @@
-/*
- * The registry is small enough for the spare shared memory that every server has, so laser needs
- * no preloading. It has no lock of its own, and borrows the one under which it is created.
- */
+/* The registry has no lock of its own, and borrows the one under which it is created. */
 #include "postgres.h"
 
 #include <unistd.h>
@@ -10,11 +7,11 @@
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
-#include "storage/shmem.h"
 
 #include "loader/registry.h"
+#include "loader/shared.h"
 
-/* In the data directory. It holds a build name. */
+/* In the data directory. It holds the name of an engine's file. */
 #define PIN_FILE "laser.pinned"
 #define NEW_PIN_FILE PIN_FILE ".tmp"
 
@@ -27,22 +24,38 @@ typedef struct Registry
 
 static Registry *registry;
 
+/* Failing the pinned file, another engine of its build name will do. */
+static bool
+find_pinned(EngineFile *file)
+{
+	FILE *stream = AllocateFile(PIN_FILE, "r");
+	EngineFile pin = {0};
+
+	if (stream == NULL)
+		return false;
+	bool has_name = fscanf(stream, "%127s", pin.name) == 1;
+
+	FreeFile(stream);
+	if (has_name &&
+		(library_find(pin.name, file) || library_find(library_build_name(&pin), file)) &&
+		library_exists(file))
+		return true;
+	ereport(LOG, errmsg("pinned laser engine \"%s\" is not installed", pin.name));
+	return false;
+}
+
 static EngineChoice
 choice_at_start(void)
 {
 	EngineChoice choice = {0};
-	char build[NAMEDATALEN] = {0};
-	FILE *pin = AllocateFile(PIN_FILE, "r");
 
-	if (pin != NULL)
-	{
-		choice.pinned = fgets(build, sizeof(build), pin) && library_find(build, &choice.file);
-		FreeFile(pin);
-		if (!choice.pinned)
-			ereport(WARNING, errmsg("pinned laser engine \"%s\" is not installed", build));
-	}
-	if (!choice.pinned && !library_find(NULL, &choice.file))
-		choice.file = (EngineFile){0};
+	choice.pinned = find_pinned(&choice.file);
+	if (choice.pinned || (library_find(NULL, &choice.file) && library_exists(&choice.file)))
+		return choice;
+	List *installed = library_list();
+
+	choice.file =
+		installed == NIL ? (EngineFile){0} : ((InstalledEngine *) linitial(installed))->file;
 	return choice;
 }
 
@@ -59,27 +72,25 @@ detach(int code, Datum argument)
 }
 
 static void
+init_registry(void *area, void *first_choice)
+{
+	Registry *fresh = area;
+
+	pg_atomic_init_u32(&fresh->generation, 1);
+	fresh->choice = *(EngineChoice *) first_choice;
+	for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
+		pg_atomic_init_u32(&fresh->keys[i], 0);
+}
+
+static void
 attach(void)
 {
 	if (registry != NULL)
 		return;
-
 	size_t size = offsetof(Registry, keys) + ProcGlobal->allProcCount * sizeof(pg_atomic_uint32);
-	bool found;
-
-	/* Chosen beforehand, so that no error can leave the registry half made. */
 	EngineChoice first = choice_at_start();
 
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	registry = ShmemInitStruct(SHARED_NAME("registry"), size, &found);
-	if (!found)
-	{
-		pg_atomic_init_u32(&registry->generation, 1);
-		registry->choice = first;
-		for (uint32 i = 0; i < ProcGlobal->allProcCount; i++)
-			pg_atomic_init_u32(&registry->keys[i], 0);
-	}
-	LWLockRelease(AddinShmemInitLock);
+	registry = shared_attach(SHARED_NAME("registry"), size, init_registry, &first);
 	on_shmem_exit(detach, 0);
 }
 
@@ -101,6 +112,32 @@ registry_choice(void)
 }
 
 static void
+publish(const EngineChoice *choice)
+{
+	registry->choice = *choice;
+	pg_atomic_fetch_add_u32(&registry->generation, 2);
+}
+
+void
+registry_replace_if_removed(void)
+{
+	EngineChoice current = registry_choice();
+
+	if (library_exists(&current.file))
+		return;
+	EngineChoice next = choice_at_start();
+
+	if (!library_exists(&next.file))
+		return;
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	if (strcmp(registry->choice.file.name, current.file.name) == 0)
+		publish(&next);
+	LWLockRelease(AddinShmemInitLock);
+	ereport(LOG, errmsg("laser engine \"%s\" takes the place of one that has been removed",
+						library_build_name(&next.file)));
+}
+
+static void
 save_pin(const EngineChoice *choice)
 {
 	if (!choice->pinned)
@@ -110,7 +147,7 @@ save_pin(const EngineChoice *choice)
 		return;
 	}
 	FILE *pin = AllocateFile(NEW_PIN_FILE, "w");
-	if (pin == NULL || fputs(library_build_name(&choice->file), pin) < 0 || FreeFile(pin) != 0)
+	if (pin == NULL || fprintf(pin, "%s\n", choice->file.name) < 0 || FreeFile(pin) != 0)
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not write file \"%s\": %m", NEW_PIN_FILE));
 	durable_rename(NEW_PIN_FILE, PIN_FILE, ERROR);
@@ -120,10 +157,10 @@ void
 registry_choose(const EngineChoice *choice)
 {
 	attach();
+	shared_require(ERROR);
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	save_pin(choice);
-	registry->choice = *choice;
-	pg_atomic_fetch_add_u32(&registry->generation, 2);
+	publish(choice);
 	LWLockRelease(AddinShmemInitLock);
 }
 

@@ -7,14 +7,17 @@
 typedef struct EngineChoice
 {
 	EngineFile file; /* empty if none is installed */
-	bool pinned;     /* a restart keeps to this build name */
+	bool pinned;     /* a restart keeps to this engine */
 } EngineChoice;
 
-/* Changes with every registry_choose(), and is never 0. Takes no lock. */
+/* Changes with the choice, and is never 0. Takes no lock. */
 uint32 registry_generation(void);
 
 EngineChoice registry_choice(void);
 void registry_choose(const EngineChoice *choice);
+
+/* If the current engine's file is gone, chooses as a restart would. */
+void registry_replace_if_removed(void);
 
 /* These name an engine by its library_key(). */
 void registry_announce(uint32 key);

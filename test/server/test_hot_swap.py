@@ -3,10 +3,12 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import psycopg
 import pytest
 
+from harness.backup import await_replay, standby_of
 from harness.cluster import Cluster, wait_until
 from harness.installation import pg_config
 from harness.session import Session
@@ -107,6 +109,66 @@ def test_a_restart_takes_the_engine_installed_last_unless_one_is_pinned(server):
     assert build_after_restart() == "old"
 
 
+def test_a_pin_keeps_to_its_file_when_the_build_name_is_installed_again(server):
+    current = "SELECT file FROM laser.engines WHERE current AND pinned"
+    server.psql("SELECT laser.reload('old')")
+    first = server.psql(current)
+    server.installation.make("install", "LASER_BUILD=old", "LLVM_CONFIG=none", "ARROW=none")
+    server.restart()
+    assert server.psql(current) == first
+    server.psql("SELECT laser.reload('old')")
+    assert server.psql(current) == (server.installation.libdir / "laser/old.so").resolve().name
+    server.psql(f"SELECT laser.reload('{first}')")
+    assert server.psql(current) == first
+
+
+def test_an_engine_installed_after_an_uninstall_becomes_current(server):
+    server.psql("SELECT laser.reload('old')")
+    server.installation.make("uninstall")
+    assert [*server.installation.root.rglob("laser*")] == []
+    install(server, "new")
+    assert server.psql("SELECT name, pinned FROM laser.engines WHERE current") == "new|f"
+    assert "WARNING" not in server.log.read_text().rpartition("ready to accept")[2]
+
+
+def test_a_standby_has_its_own_choice(server):
+    server.psql("CREATE TABLE replayed USING laser AS SELECT generate_series(1, 1000) n")
+    with standby_of(server) as standby:
+        await_replay(standby, server)
+        session = connect(standby)
+        session.execute("SET laser.mode = require; PREPARE total AS SELECT sum(n) FROM replayed")
+        install(server, "new")
+        for build in ("old", "new", "old"):
+            session.execute("SELECT laser.reload(%s)", [build])
+            assert (session.value("EXECUTE total"), build_of(session)) == (500500, build)
+        standby.restart()
+        assert build_of(connect(standby)) == "old"
+    assert server.psql("SELECT name, pinned FROM laser.engines WHERE current") == "old|f"
+
+
+def test_a_foreign_table_moves_to_the_new_engine(server):
+    if not [*server.installation.libdir.glob("laser/*.lake.so")]:
+        pytest.skip("laser was built without Arrow")
+    session, file = connect(server), server.socket_folder / "rows.parquet"
+    session.execute(f"SELECT laser.export('SELECT 1 AS n', '{file}'), laser.attach('f', '{file}')")
+    session.execute("SET laser.mode = off; SELECT * FROM f")
+    install(server, "new")
+    session.execute("SELECT laser.reload()")
+    assert session.rows("SELECT * FROM f") == [(1,)]
+    assert re.search(r"new@\w+\.lake", Path(f"/proc/{session.info.backend_pid}/maps").read_text())
+
+
+def test_tables_work_after_the_lock_table_has_taken_all_spare_shared_memory(server):
+    server.restart()
+    with Session.connect(server.conninfo()) as without_laser:
+        greedy = "SELECT pg_advisory_xact_lock(n) FROM generate_series(1, 1000000) n"
+        assert without_laser.sqlstate(greedy) == "53200"
+    session = connect(server)
+    session.twins("CREATE TABLE t AS SELECT generate_series(1, 1000) n")
+    session.same("SELECT sum(n) FROM t")
+    assert session.sqlstate("SELECT laser.reload()") == "53200"
+
+
 def test_only_superusers_may_swap(server):
     session = connect(server)
     session.execute("SET ROLE pg_monitor")
@@ -114,7 +176,7 @@ def test_only_superusers_may_swap(server):
 
 
 def test_reload_takes_only_names_of_installed_engines(server):
-    for name in ["absent", "", "../laser", "../laser/old", "x" * 5000]:
+    for name in ["absent", "", "../laser", "../laser/old", "x" * 5000, "a@b.engine.so"]:
         with pytest.raises(psycopg.errors.UndefinedObject):
             connect(server).execute("SELECT laser.reload(%s)", [name])
 
