@@ -29,6 +29,7 @@
 #define inserts_since_vacuum ins_since_vacuum
 #define n_dead_tuples dead_tuples
 #define t_counts counts
+#define t_numscans numscans
 #define t_tuples_returned tuples_returned
 #define pg_proc_aclcheck(function, role, mode)                                                     \
 	object_aclcheck(ProcedureRelationId, function, role, mode)

@@ -45,6 +45,9 @@ start_run(Execution *execution)
 	MemoryPool *pool = pool_create_in(execution->context, setting_memory_limit());
 	ListCell *cell;
 
+	query->pool = pool;
+	if (instrument != NULL)
+		pool_keep_accounts(pool);
 	query->threads =
 		(int) Min((size_t) setting_threads(), setting_memory_limit() / LANE_MEMORY + 1);
 	execution->run = (Run){
@@ -99,12 +102,6 @@ build_operators(Execution *execution, bool may_stop)
 	execution->root = funnel_create(build_root(execution, may_stop));
 }
 
-static bool
-is_table_scan(const Rel *rel)
-{
-	return rel->kind == REL_SCAN;
-}
-
 Execution *
 execution_start(LaserQuery *query, bool may_stop)
 {
@@ -132,8 +129,7 @@ execution_start(LaserQuery *query, bool may_stop)
 	build_operators(execution, may_stop);
 	execution->expression_contexts = list_truncate(list_copy(estate->es_exprcontexts),
 												   list_length(estate->es_exprcontexts) - earlier);
-	execution->watched.scans = rels_where(query->plan->root, is_table_scan);
-	execution->watched.pool = execution->run.pool;
+	execution->watched = progress_prepare(query->plan, execution->run.pool);
 	MemoryContextSwitchTo(caller);
 	return execution;
 }
@@ -192,10 +188,8 @@ execution_next(Execution *execution, const Batch **batch, Failure *failure)
 
 	/* A process has room for only 20 of these, so the outermost query's serves those inside it. */
 	if (is_outermost)
-	{
 		before_shmem_exit(park_workers, depth);
-		progress_watch(&execution->watched);
-	}
+	progress_enter(&execution->watched);
 	PG_TRY();
 	{
 		succeeded = attempt(pull_in_job, execution, failure);
@@ -203,10 +197,8 @@ execution_next(Execution *execution, const Batch **batch, Failure *failure)
 	PG_FINALLY();
 	{
 		if (is_outermost)
-		{
 			cancel_before_shmem_exit(park_workers, depth);
-			progress_watch(NULL);
-		}
+		progress_leave(&execution->watched);
 		park_workers(0, depth);
 	}
 	PG_END_TRY();

@@ -14,6 +14,7 @@ typedef struct LaserQuery
 	List *shared;
 	int threads;
 	size_t peak_memory;
+	MemoryPool *pool; /* the last run's, until that ends */
 } LaserQuery;
 
 typedef struct Execution Execution;

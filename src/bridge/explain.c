@@ -4,8 +4,10 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/ruleutils.h"
 
 #include "bridge/explain.h"
@@ -15,6 +17,8 @@ typedef struct Explainer
 {
 	const LaserQuery *query;
 	ExplainState *state;
+	bool shows_estimates;
+	bool shows_actuals;
 	List *shown; /* SharedRels */
 } Explainer;
 
@@ -117,10 +121,23 @@ show_keys(Explainer *explainer, const Rel *rel)
 	show_list(explainer, "Keys", texts);
 }
 
+static uint64
+kilobytes(uint64 bytes)
+{
+	return (bytes + 1023) / 1024;
+}
+
 static void
 show_count(Explainer *explainer, const char *label, uint64 count)
 {
 	ExplainPropertyUInteger(label, NULL, count, explainer->state);
+}
+
+/* As in PostgreSQL's own nodes, only the text format leaves out a figure of 0. */
+static bool
+is_worth_showing(const Explainer *explainer, uint64 figure)
+{
+	return figure > 0 || explainer->state->format != EXPLAIN_FORMAT_TEXT;
 }
 
 static void
@@ -132,17 +149,38 @@ show_scan_counts(Explainer *explainer, const Rel *scan)
 
 	show_count(explainer, "Row Groups Read", stats->groups_read);
 	show_count(explainer, "Row Groups Skipped", stats->groups_skipped);
-	if (stats->bytes_read > 0)
+	if (is_worth_showing(explainer, stats->bytes_read))
 		show_count(explainer, "Bytes Read", stats->bytes_read);
 	if (scan->conditions != NIL)
 		show_count(explainer, "Rows Removed by Filter", stats->removed_by_filters);
-	if (stats->removed_by_joins > 0)
+	if (is_worth_showing(explainer, stats->removed_by_joins))
 		show_count(explainer, "Rows Removed by Runtime Filters", stats->removed_by_joins);
 	foreach (cell, column_list(scan->needed))
 		decoded = lappend(decoded, psprintf("%s=%llu of %llu",
 											column_name(explainer->query->plan, lfirst_int(cell)),
 											stats->rows_decoded, stats->rows_read));
 	show_list(explainer, "Rows Decoded", decoded);
+}
+
+static void
+show_actuals(Explainer *explainer, const Rel *rel)
+{
+	ExplainState *state = explainer->state;
+	const OperatorStats *stats = &rel->stats;
+	size_t memory = pool_peak_of(explainer->query->pool, stats);
+
+	if (rel->kind == REL_SCAN)
+		show_scan_counts(explainer, rel);
+	if (state->summary && is_worth_showing(explainer, memory))
+		ExplainPropertyUInteger("Memory", "kB", kilobytes(memory), state);
+	if (is_worth_showing(explainer, stats->spilled_bytes))
+		ExplainPropertyUInteger("Spilled", "kB", kilobytes(stats->spilled_bytes), state);
+	if (rel->kind != REL_AGGREGATE ||
+		!is_worth_showing(explainer, stats->compiled_rows + stats->compile_nanoseconds))
+		return;
+	show_count(explainer, "Rows Through JIT Code", stats->compiled_rows);
+	if (state->timing)
+		ExplainPropertyFloat("JIT Time", "ms", (double) stats->compile_nanoseconds / 1e6, 3, state);
 }
 
 static void
@@ -168,12 +206,8 @@ show_details(Explainer *explainer, const Rel *rel)
 		lfirst(cell) = strVal(lfirst(cell));
 	show_list(explainer, "Called in PostgreSQL", calls);
 
-	if (state->analyze && rel->kind == REL_SCAN)
-		show_scan_counts(explainer, rel);
-	if (state->analyze && rel->stats.spilled_bytes > 0)
-		ExplainPropertyUInteger("Spilled", "kB", rel->stats.spilled_bytes / 1024, state);
-	if (state->analyze && rel->stats.compiled_rows > 0)
-		show_count(explainer, "Rows Through JIT Code", rel->stats.compiled_rows);
+	if (explainer->shows_actuals)
+		show_actuals(explainer, rel);
 }
 
 static const char *
@@ -223,22 +257,22 @@ show_heading(Explainer *explainer, const Rel *rel, const char *role)
 		ExplainPropertyText("Operator", name, state);
 		if (role != NULL)
 			ExplainPropertyText("Role", role, state);
-		if (state->costs)
+		if (explainer->shows_estimates)
 			ExplainPropertyFloat("Plan Rows", NULL, rel->rows, 0, state);
-		if (state->analyze)
+		if (explainer->shows_actuals)
 			show_count(explainer, "Actual Rows", rel->stats.rows);
-		if (state->analyze && state->timing)
+		if (explainer->shows_actuals && state->timing)
 			ExplainPropertyFloat("Own Time", "ms", milliseconds, 3, state);
 		return;
 	}
 	appendStringInfoSpaces(state->str, state->indent * 2);
 	appendStringInfo(state->str, "->  %s%s%s", role ? role : "", role ? ": " : "", name);
-	if (state->costs)
+	if (explainer->shows_estimates)
 		appendStringInfo(state->str, "  (rows=%.0f)", rel->rows);
-	if (state->analyze && state->timing)
+	if (explainer->shows_actuals && state->timing)
 		appendStringInfo(state->str, " (actual time=%.3f rows=%llu)", milliseconds,
 						 rel->stats.rows);
-	else if (state->analyze)
+	else if (explainer->shows_actuals)
 		appendStringInfo(state->str, " (actual rows=%llu)", rel->stats.rows);
 	appendStringInfoChar(state->str, '\n');
 }
@@ -274,16 +308,45 @@ show_rel(Explainer *explainer, const Rel *rel, const char *role)
 	ExplainCloseGroup("Operator", NULL, true, state);
 }
 
+/*
+ * Whether row security or a view's barrier keeps rows from the user. A condition that cannot fail
+ * may be sampled and tested on those rows too, so its figures would tell what they hold.
+ */
+static bool
+has_hidden_rows(const LaserQuery *query)
+{
+	bool has_barrier = false;
+	bool has_closed_table = false;
+	ListCell *cell;
+
+	foreach (cell, query->node->state->es_range_table)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		has_barrier |= entry->security_barrier;
+		if (entry->rtekind != RTE_RELATION)
+			continue;
+		if (check_enable_rls(entry->relid, InvalidOid, true) == RLS_ENABLED)
+			return true;
+		has_closed_table |= pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK;
+	}
+	return has_barrier && has_closed_table;
+}
+
 void
 explain_laser_query(const LaserQuery *query, ExplainState *state)
 {
-	Explainer explainer = {query, state, NIL};
+	bool is_guarded = has_hidden_rows(query);
+	Explainer explainer = {query, state, state->costs && !is_guarded, state->analyze && !is_guarded,
+						   NIL};
 	ListCell *cell;
 
 	if (state->costs)
 		ExplainPropertyInteger("Threads", NULL, query->threads, state);
-	if (state->analyze && state->summary)
-		ExplainPropertyUInteger("Peak Memory", "kB", query->peak_memory / 1024, state);
+	if (explainer.shows_actuals && state->summary)
+		ExplainPropertyUInteger("Peak Memory", "kB", kilobytes(query->peak_memory), state);
+	if (is_guarded && (state->costs || state->analyze))
+		ExplainPropertyText("Figures", "withheld, as some rows are hidden from this user", state);
 	ExplainOpenGroup("Operators", "Operators", false, state);
 	foreach (cell, query->plan->scalars)
 	{

@@ -1,20 +1,25 @@
-/* Keeps laser.progress up to date for the outermost laser query. */
+/* Keeps laser.progress up to date for the running laser query, and those that run inside it. */
 #ifndef LASER_BRIDGE_PROGRESS_H
 #define LASER_BRIDGE_PROGRESS_H
 
-#include "nodes/pg_list.h"
+#include "datatype/timestamp.h"
 
+#include "plan/logical.h"
 #include "runtime/pool.h"
 
 typedef struct Watched
 {
 	List *scans; /* the Rels that read tables */
 	const MemoryPool *pool;
-	uint64 ticks;
+	TimestampTz reported_at;
+	struct Watched *outer;
 } Watched;
 
-/* Names the query that runs from now on, or none. */
-void progress_watch(Watched *query);
+Watched progress_prepare(const LogicalPlan *plan, const MemoryPool *pool);
+
+/* These bracket each stretch for which a query runs. */
+void progress_enter(Watched *query);
+void progress_leave(const Watched *query);
 
 /* For the backend's thread to call whenever it checks for interrupts. */
 void progress_tick(void);

@@ -111,8 +111,16 @@ close_lane(void *state)
 	group_table_close(&self->grouper->table);
 	if (self->partitioner.rows.count > 0)
 		partitioner_flush(&self->partitioner);
-	if (aggregation != NULL)
-		self->group->op.stats->compiled_rows += aggregation_compiled_rows(aggregation);
+	if (aggregation == NULL)
+		return;
+	OperatorStats *stats = self->group->op.stats;
+	uint64_t compile_nanoseconds = (uint64_t) (aggregation_compile_seconds(aggregation) * 1e9);
+
+	stats->compiled_rows += aggregation_compiled_rows(aggregation);
+
+	/* The lanes have waited for the same code. */
+	if (compile_nanoseconds > stats->compile_nanoseconds)
+		stats->compile_nanoseconds = compile_nanoseconds;
 }
 
 static void

@@ -127,15 +127,22 @@ operator_prepare_input(Operator *op)
 void
 operator_prepare(Operator *op)
 {
+	const void *outer = pool_owner;
+
+	pool_owner = op->stats;
 	if (op->methods->prepare != NULL)
 		op->methods->prepare(op);
 	else if (op->input != NULL)
 		operator_prepare_input(op);
+	pool_owner = outer;
 }
 
 Cursor *
 operator_open(Operator *op, Lane *lane)
 {
+	const void *outer = pool_owner;
+
+	pool_owner = op->stats;
 	Cursor *cursor = arena_alloc_zero(&lane->arena, op->methods->cursor_size);
 
 	cursor->op = op;
@@ -145,6 +152,7 @@ operator_open(Operator *op, Lane *lane)
 		cursor->input = operator_open(op->input, lane);
 	if (op->methods->open != NULL)
 		op->methods->open(cursor);
+	pool_owner = outer;
 	return cursor;
 }
 
@@ -153,7 +161,11 @@ cursor_next(Cursor *cursor)
 {
 	OperatorStats *stats = cursor->op->stats;
 	OperatorStats *caller = lane_charge(cursor->lane, stats);
+	const void *outer = pool_owner;
+
+	pool_owner = stats;
 	const Batch *batch = cursor->op->methods->next(cursor);
+	pool_owner = outer;
 
 	lane_charge(cursor->lane, caller);
 	if (batch != NULL && stats != NULL)

@@ -33,12 +33,13 @@ typedef struct Run
 	atomic_ullong dictionaries;
 } Run;
 
-/* For EXPLAIN ANALYZE. */
+/* For EXPLAIN ANALYZE. Its address is the pool_owner of the operator's memory. */
 typedef struct OperatorStats
 {
 	atomic_ullong rows;
 	atomic_ullong nanoseconds; /* of all lanes, without the inputs' */
 	atomic_ullong compiled_rows;
+	atomic_ullong compile_nanoseconds;
 	atomic_ullong spilled_bytes;
 } OperatorStats;
 

@@ -15,7 +15,6 @@ typedef struct Scan
 	Operator op;
 	ScanSpec spec;
 	uint64_t morsel_count;
-	uint64_t rows_skipped;
 	Morsel *taken[MAX_LANES];
 
 	pthread_mutex_t mutex;
@@ -120,7 +119,7 @@ produce_morsel(Scan *scan)
 			return morsel;
 		}
 		scan->spec.stats->groups_skipped++;
-		scan->rows_skipped += morsel->row_count;
+		scan->spec.stats->rows_skipped += morsel->row_count;
 		free_morsel(morsel);
 	}
 }
@@ -478,6 +477,6 @@ scan_selectivity(Operator *op)
 	read_morsels(sample.cursor, take_sample, &sample);
 	lane_end(&lane);
 	operator_finish(op);
-	sample.rows += (double) ((Scan *) op)->rows_skipped;
+	sample.rows += (double) ((Scan *) op)->spec.stats->rows_skipped;
 	return sample.rows > 0 ? sample.passed / sample.rows : -1;
 }

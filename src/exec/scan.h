@@ -14,6 +14,7 @@ typedef struct ScanStats
 	atomic_ullong groups_skipped;
 	atomic_ullong bytes_read; /* from files */
 	atomic_ullong rows_read;
+	atomic_ullong rows_skipped;
 	atomic_ullong removed_by_filters;
 	atomic_ullong removed_by_joins;
 	atomic_ullong rows_decoded; /* of each column that the scan delivers */

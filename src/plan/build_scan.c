@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "pgstat.h"
 #include "utils/lsyscache.h"
 
 #include "bridge/row_source.h"
@@ -216,16 +217,34 @@ build_table_scan(Builder *builder, Rel *scan)
 	return create_table_scan(builder, scan, 0);
 }
 
+/* Planning is no scan to pg_stat_user_tables. */
+static double
+uncounted_selectivity(Operator *sample, Relation relation)
+{
+	if (!pgstat_should_count_relation(relation))
+		return scan_selectivity(sample);
+	PgStat_TableCounts *counts = &relation->pgstat_info->t_counts;
+	PgStat_TableCounts before = *counts;
+	double selectivity = scan_selectivity(sample);
+
+	counts->t_numscans = before.t_numscans;
+	counts->t_tuples_returned = before.t_tuples_returned;
+	return selectivity;
+}
+
 double
 sample_scan(Builder *builder, Rel *scan, List *conditions)
 {
+	EState *estate = builder->compiler.parent->state;
 	Rel *sample = rel_make(REL_SCAN, NULL);
 
 	sample->table = scan->table;
 	sample->columns = scan->columns;
 	sample->sources = scan->sources;
 	sample->conditions = conditions;
-	double selectivity = scan_selectivity(create_table_scan(builder, sample, SAMPLED_GROUPS));
+	Operator *op = create_table_scan(builder, sample, SAMPLED_GROUPS);
+	double selectivity =
+		uncounted_selectivity(op, ExecOpenScanRelation(estate, scan->table, estate->es_top_eflags));
 
 	((MorselSource *) llast(builder->sources))->end(llast(builder->sources));
 	return selectivity;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <time.h>
 
+#include "runtime/pool.h"
+
 /* Queries inside functions inside queries: deeper ones are refused. */
 #define MAX_NESTING 1024
 #define WORKER_STACK ((size_t) 8 << 20)
@@ -18,6 +20,7 @@ typedef struct Request
 	struct Request *next;
 	Action action;
 	void *argument;
+	const void *pool_owner;
 	atomic_bool done;
 } Request;
 
@@ -25,6 +28,7 @@ typedef struct Job
 {
 	LaneTask task;
 	void *argument;
+	const void *pool_owner;
 	int lanes;
 	int unassigned;     /* the first lane after 0 that has no worker */
 	atomic_int running; /* workers that have not ended yet */
@@ -101,6 +105,7 @@ run_lane(Job *job, int lane)
 	LaneCall call = {job, lane};
 	Failure failure;
 
+	pool_owner = job->pool_owner;
 	if (attempt(call_task, &call, &failure))
 		return;
 	pthread_mutex_lock(&mutex);
@@ -221,7 +226,11 @@ serve_requests(Job *job)
 		job->requests = request->next;
 		pthread_mutex_unlock(&mutex);
 
+		const void *outer = pool_owner;
+
+		pool_owner = request->pool_owner;
 		run_action(job, request->action, request->argument);
+		pool_owner = outer;
 
 		pthread_mutex_lock(&mutex);
 		request->done = true;
@@ -275,7 +284,7 @@ crew_run(int lanes, LaneTask task, void *argument)
 		fail(SQLSTATE_LIMIT_EXCEEDED, "laser queries are nested more than %d deep", MAX_NESTING);
 	Job *job = &jobs[depth++];
 
-	*job = (Job){.task = task, .argument = argument, .lanes = lanes};
+	*job = (Job){.task = task, .argument = argument, .pool_owner = pool_owner, .lanes = lanes};
 	job->unassigned = lanes > 1 ? assign_workers(job, lanes) : lanes;
 	if (job->unassigned > 1 && crew_shield != NULL)
 		crew_shield(lead_job, job);
@@ -313,7 +322,7 @@ void
 on_backend(Action action, void *argument)
 {
 	Job *job = worker_job;
-	Request request = {.action = action, .argument = argument};
+	Request request = {.action = action, .argument = argument, .pool_owner = pool_owner};
 
 	if (job == NULL)
 	{

@@ -6,6 +6,7 @@
 #include "runtime/pool.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -37,6 +38,20 @@ typedef struct FreeBlock
 	struct FreeBlock *next;
 } FreeBlock;
 
+/* Both are found by their first member. */
+typedef struct Account
+{
+	const void *owner;
+	size_t used;
+	size_t peak;
+} Account;
+
+typedef struct Loan
+{
+	const void *block;
+	Account *account;
+} Loan;
+
 struct MemoryPool
 {
 	pthread_mutex_t mutex;
@@ -47,7 +62,13 @@ struct MemoryPool
 	char *region;
 	size_t region_left;
 	FreeBlock *free_blocks[LARGEST_CLASS + 1];
+
+	bool keeps_accounts;
+	void *accounts; /* trees of tsearch() */
+	void *loans;
 };
+
+_Thread_local const void *pool_owner;
 
 MemoryPool *
 pool_create(size_t limit)
@@ -72,6 +93,8 @@ pool_destroy(MemoryPool *pool)
 		munmap(mapping->base, mapping->length);
 		free(mapping);
 	}
+	tdestroy(pool->accounts, free);
+	tdestroy(pool->loans, free);
 	pthread_mutex_destroy(&pool->mutex);
 	free(pool);
 }
@@ -152,6 +175,64 @@ take_small_block(MemoryPool *pool, int class)
 	return pool->region - size;
 }
 
+static int
+compare_keys(const void *a, const void *b)
+{
+	uintptr_t first = (uintptr_t) (*(const void *const *) a);
+	uintptr_t second = (uintptr_t) (*(const void *const *) b);
+
+	return (first > second) - (first < second);
+}
+
+static void *
+find_record(void *const *tree, const void *key)
+{
+	void **node = tfind(&key, tree, compare_keys);
+
+	return node != NULL ? *node : NULL;
+}
+
+/* NULL without memory, and the accounts are then a little off. */
+static void *
+find_or_add_record(void **tree, const void *key, size_t size)
+{
+	const void **record = find_record(tree, key);
+
+	if (record != NULL || (record = calloc(1, size)) == NULL)
+		return record;
+	*record = key;
+	if (tsearch(record, tree, compare_keys) != NULL)
+		return record;
+	free(record);
+	return NULL;
+}
+
+static void
+note_taken(MemoryPool *pool, const void *block, size_t charge)
+{
+	Account *account = find_or_add_record(&pool->accounts, pool_owner, sizeof(Account));
+	Loan *loan = account != NULL ? find_or_add_record(&pool->loans, block, sizeof(Loan)) : NULL;
+
+	if (loan == NULL)
+		return;
+	loan->account = account;
+	account->used += charge;
+	if (account->used > account->peak)
+		account->peak = account->used;
+}
+
+static void
+note_returned(MemoryPool *pool, const void *block, size_t charge)
+{
+	Loan *loan = find_record(&pool->loans, block);
+
+	if (loan == NULL)
+		return;
+	loan->account->used -= charge;
+	tdelete(loan, &pool->loans, compare_keys);
+	free(loan);
+}
+
 void *
 pool_alloc(MemoryPool *pool, size_t size)
 {
@@ -168,6 +249,8 @@ pool_alloc(MemoryPool *pool, size_t size)
 		pool->used += charge;
 		if (pool->used > pool->peak)
 			pool->peak = pool->used;
+		if (pool->keeps_accounts)
+			note_taken(pool, block, charge);
 	}
 	pthread_mutex_unlock(&pool->mutex);
 
@@ -199,6 +282,8 @@ pool_free(MemoryPool *pool, void *block, size_t size)
 		return;
 	pthread_mutex_lock(&pool->mutex);
 	pool->used -= charged_size(size);
+	if (pool->keeps_accounts)
+		note_returned(pool, block, charged_size(size));
 	if (class <= LARGEST_CLASS)
 	{
 		((FreeBlock *) block)->next = pool->free_blocks[class];
@@ -219,4 +304,18 @@ size_t
 pool_peak(const MemoryPool *pool)
 {
 	return pool->peak;
+}
+
+void
+pool_keep_accounts(MemoryPool *pool)
+{
+	pool->keeps_accounts = true;
+}
+
+size_t
+pool_peak_of(MemoryPool *pool, const void *owner)
+{
+	const Account *account = find_record(&pool->accounts, owner);
+
+	return account != NULL ? account->peak : 0;
 }

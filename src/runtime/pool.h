@@ -25,4 +25,14 @@ void pool_free(MemoryPool *pool, void *block, size_t size);
 size_t pool_used(const MemoryPool *pool);
 size_t pool_peak(const MemoryPool *pool);
 
+/*
+ * On whose behalf this thread takes blocks. Jobs and on_backend() carry it to other threads. The
+ * address is only a name, and may be stale.
+ */
+extern _Thread_local const void *pool_owner;
+
+/* Has the pool keep an account of each owner from now on, at some cost for every block. */
+void pool_keep_accounts(MemoryPool *pool);
+size_t pool_peak_of(MemoryPool *pool, const void *owner);
+
 #endif

@@ -1,8 +1,10 @@
 """A connection that can compare laser with heap tables on the stock executor."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -57,6 +59,10 @@ class Session(psycopg.Connection[TupleRow]):
 
     def explain(self, query: str, options: str = "COSTS OFF") -> str:
         return "\n".join(line for (line,) in self.rows(f"EXPLAIN ({options}) {query}"))
+
+    def private_kilobytes(self) -> int:
+        status = Path(f"/proc/{self.info.backend_pid}/status").read_text()
+        return int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
 
     @contextlib.contextmanager
     def settings(self, **values: object) -> Iterator[None]:

@@ -83,6 +83,13 @@ def new_cluster(cluster):
 
 
 @pytest.fixture
+def llvm(cluster):
+    """For a test that expects generated code."""
+    if not list(cluster.installation.libdir.glob("laser/*.jit.so")):
+        pytest.skip("laser was built without LLVM")
+
+
+@pytest.fixture
 def folder(cluster):
     """A folder that both the test and the server can read and write."""
     if not list(cluster.installation.libdir.glob("laser/*.lake.so")):

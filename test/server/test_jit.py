@@ -8,6 +8,8 @@ import pytest
 
 from harness.session import Session
 
+pytestmark = pytest.mark.usefixtures("llvm")
+
 ROWS = 5003
 
 SCRIPT = f"""

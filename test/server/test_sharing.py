@@ -26,7 +26,9 @@ def running_endlessly(session):
 
 
 def workers_of(pid):
-    return len([*Path(f"/proc/{pid}/task").iterdir()]) - 1
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return len([*Path(f"/proc/{pid}/task").iterdir()]) - 1
+    return 0
 
 
 def test_max_threads_caps_the_workers_of_all_connections(new_cluster):
@@ -40,6 +42,43 @@ def test_max_threads_caps_the_workers_of_all_connections(new_cluster):
     wait_until(lambda: workers_of(pid) == 0, "the idle connection has given them back")
     with running_endlessly(second) as pid:
         wait_until(lambda: workers_of(pid) == 2, "the second query has both workers")
+
+
+def test_the_compiler_takes_no_thread_beyond_the_cap(new_cluster):
+    session = Session.open(new_cluster(**{"laser.max_threads": "0"}).conninfo())
+    session.twins(TABLE)
+    pid, most = session.info.backend_pid, 0
+    with ThreadPoolExecutor() as background:
+        query = background.submit(session.same, QUICK, laser_jit="always")
+        while not query.done():
+            most = max(most, workers_of(pid))
+    assert query.result() and most == 0
+
+
+def test_a_backend_that_is_terminated_gives_its_threads_back(new_cluster):
+    cluster = new_cluster(**{"laser.max_threads": "2", "laser.threads": "8", "laser.jit": "off"})
+    admin = Session.open(cluster.conninfo())
+    admin.twins(TABLE)
+    with ThreadPoolExecutor() as background:
+        for victim in [Session.open(cluster.conninfo()) for _ in range(3)]:
+            pid = victim.info.backend_pid
+            outcome = background.submit(victim.sqlstate, f"SET laser.mode = require; {ENDLESS}")
+            try:
+                wait_until(lambda pid=pid: workers_of(pid) == 2, "it has both workers", 20)
+            finally:
+                admin.execute(f"SELECT pg_terminate_backend({pid})")
+            assert outcome.result() == "57P01"
+            wait_until(lambda pid=pid: workers_of(pid) == 0, "the workers have ended")
+
+
+def test_an_idle_connection_holds_no_query_memory(db):
+    db.twins(TABLE)
+    db.execute(f"SET laser.mode = require; SET laser.jit = off; {QUICK}")
+    before = db.private_kilobytes()
+    large = "SELECT count(*) FROM (SELECT DISTINCT repeat(n::text, 40) AS s FROM t) d"
+    db.execute(large)
+    assert db.sqlstate(f"{large} HAVING 1 / (count(*) - 200000) > 0") == "22012"
+    assert db.private_kilobytes() < before + 4096
 
 
 def test_stat_engine_counts_routed_and_declined_queries(db):
@@ -65,6 +104,33 @@ def test_progress_shows_a_running_query_to_those_who_may_see_it(db, connect):
         wait_until(lambda: db.rows(query), "the build side has been scanned")
         assert stranger.rows(query) == []
     assert db.rows(f"SELECT FROM laser.progress WHERE pid = {pid}") == []
+
+
+def test_progress_shows_a_query_that_waits_and_forgets_it_when_it_fails(db, connect):
+    db.twins(TABLE)
+    db.execute("SELECT pg_advisory_lock(1)")
+    waiter = connect()
+    waiter.execute("SET laser.mode = always; BEGIN; SAVEPOINT s")
+    progress = f"SELECT rows_to_scan FROM laser.progress WHERE pid = {waiter.info.backend_pid}"
+    with ThreadPoolExecutor() as background:
+        query = "SELECT (SELECT count(pg_advisory_lock(1)) FROM t WHERE k = 1)"
+        outcome = background.submit(waiter.sqlstate, query)
+        try:
+            wait_until(lambda: db.rows(progress) == [(200000,)], "the query is shown", 20)
+        finally:
+            wait_until(lambda: outcome.done() or waiter.cancel(), "the query is cancelled")
+    assert db.rows(progress) == []
+
+
+def test_table_statistics_count_what_they_count_for_heap_tables(db):
+    counted = """SELECT seq_scan, seq_tup_read, n_tup_ins, n_tup_upd, n_tup_del, n_live_tup
+        FROM pg_stat_user_tables WHERE relname = 't'"""
+    db.execute("SET max_parallel_workers_per_gather = 0")
+    db.twins(f"{TABLE}; DELETE FROM t WHERE n < 10; UPDATE t SET k = 0 WHERE n < 30")
+    db.same("SELECT sum(n) FROM t WHERE k = 1")
+    db.execute("SELECT pg_stat_force_next_flush()")
+    heap, laser = db.rows(counted)
+    assert laser == heap
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_answer_is_the_stock_one_when_heap_tables_feed_the_engine(tables, number
 
 
 @pytest.mark.parametrize("number", [1, 6])
-def test_scans_into_aggregates_pass_through_generated_code(tables, number):
+def test_scans_into_aggregates_pass_through_generated_code(tables, llvm, number):
     session, query = tables.laser.session, tables.suite.queries[number]
     with session.settings(laser_jit="always"):
         plan = session.explain(query, "ANALYZE")
