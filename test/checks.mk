@@ -5,7 +5,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: tools test test-answers test-arm64 test-crashes test-s3 test-upstream test-versions demo bench
-.PHONY: shards docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
+.PHONY: test-jit-memory test-packages shards docs fuzz test-sqlsmith lint format unit regress server-tests tidy compile_commands.json
 
 tools:
 	@src/install/dependencies.sh build test
@@ -49,10 +49,21 @@ test-crashes: tools
 	@$(SUBMAKE) $(JOBS) all
 	@$(PYTHON) -m twins.run $(OPTIONS)
 
+test-jit-memory: tools
+	@$(SUBMAKE) $(JOBS) all
+	JIT_QUERIES=$(or $(QUERIES),100000) $(PYTHON) -m pytest -s test/server/test_jit_memory.py
+
+# This installs into the server itself, and so takes root.
+test-packages: tools
+	@src/install/dependencies.sh pgxn
+	@$(SUBMAKE) dist deb
+	RELEASE=$(RELEASE) $(PYTHON) -m pytest test/server/test_packages.py
+
 # ASan and TSan do not run under qemu-user.
 test-arm64:
 	@src/install/dependencies.sh build arm64
-	@$(SUBMAKE) $(JOBS) all unit-asan BUILD=build/arm64 LLVM_CONFIG=none ARROW=none \
+	@$(SUBMAKE) $(JOBS) all unit-asan BUILD=build/arm64 COMMON=build/arm64/common \
+		LLVM_CONFIG=none ARROW=none \
 		CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar LAUNCH_asan=qemu-aarch64 \
 		SANITIZE_asan='-static -fsanitize=undefined -fsanitize-undefined-trap-on-error'
 
@@ -109,7 +120,7 @@ server-tests: tools
 # Every unit test runs under ASan and UBSan, and those named *_threads.c under TSan as well.
 UNIT_SOURCES := $(filter-out $(if $(LLVM),,%/test_jit.c), \
 	$(wildcard test/unit/test_$(or $(UNIT),*).c))
-SUPPORT_asan := $(filter $(SERVER_FREE),$(ENGINE_SOURCES)) $(JIT_SOURCES) \
+SUPPORT_asan := $(COMMON_SOURCES) $(JIT_SOURCES) \
 	$(filter-out test/unit/test_%,$(wildcard test/unit/*.c))
 SUPPORT_tsan := $(wildcard src/runtime/*.c) src/exec/loop_cache.c src/kernels/simd.c test/unit/check.c
 SANITIZE_asan = -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -120,8 +131,8 @@ LAUNCH_tsan = setarch -R
 
 # $(call unit_rules,VARIANT,SOURCES)
 define unit_rules
-$(call variant,$1,-O1 -fno-omit-frame-pointer $(SANITIZE_$1))
-$(BUILD)/$1/support.a: $(call objects,$1,$(SUPPORT_$1))
+$(call variant,$(BUILD)/$1,-O1 -fno-omit-frame-pointer $(SANITIZE_$1))
+$(BUILD)/$1/support.a: $(call objects,$(BUILD)/$1,$(SUPPORT_$1))
 	@rm -f $$@ && $(AR) qcs $$@ $$^
 $(BUILD)/$1/test_%: $(BUILD)/$1/test/unit/test_%.o $(BUILD)/$1/support.a
 	@$(CC) $(SANITIZE_$1) $$^ $(ENGINE_LIBRARIES) -Wl,--as-needed $(LLVM_LIBRARIES) -o $$@
@@ -134,11 +145,14 @@ $(eval $(call unit_rules,asan,$(UNIT_SOURCES)))
 $(eval $(call unit_rules,tsan,$(filter %_threads.c,$(UNIT_SOURCES))))
 unit: unit-asan unit-tsan
 
-TIDY_SOURCES = $(LOADER_SOURCES) $(ENGINE_SOURCES) $(JIT_SOURCES)
-tidy: $(TIDY_SOURCES:%.c=$(BUILD)/tidy/%.passed)
+tidied = $(patsubst %.c,$(BUILD)/tidy/%.passed,$1)
+tidy: $(call tidied,$(LOADER_SOURCES) $(ENGINE_SOURCES) $(JIT_SOURCES))
 
 # The object stands for the headers that the source includes.
-$(BUILD)/tidy/%.passed: %.c $(BUILD)/release/%.o .clang-tidy
+$(call tidied,$(COMMON_SOURCES)): $(BUILD)/tidy/%.passed: $(COMMON)/%.o
+$(call tidied,$(LOADER_SOURCES) $(SERVER_SOURCES) $(JIT_SOURCES)): \
+	$(BUILD)/tidy/%.passed: $(BUILD)/release/%.o
+$(BUILD)/tidy/%.passed: %.c .clang-tidy
 	@echo "  TIDY  $<"
 	@clang-tidy --quiet $< -- $(call source_flags,$<) -fno-caret-diagnostics
 	@mkdir -p $(@D) && touch $@

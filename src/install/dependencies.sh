@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: dependencies.sh [build] [test] [lint] [peers] [deb] [arm64] [sqlsmith]
+# Usage: dependencies.sh [build] [test] [lint] [peers] [jdbc] [deb] [pgxn] [arm64] [sqlsmith]
 #
 # Installs whatever is missing for each purpose: Debian's packages, as root or through sudo, and
 # for the tests Python's packages in .venv.
@@ -73,6 +73,15 @@ for_sqlsmith() {
 
 for_peers() {
 	pip_install chdb tableauhyperapi
+}
+
+for_jdbc() {
+	command -v javac >/dev/null || install_packages default-jdk-headless
+	install_packages libpostgresql-jdbc-java
+}
+
+for_pgxn() {
+	install_packages git pgxnclient
 }
 
 for_deb() {

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: libraries.sh PKGLIBDIR BUILD_NAME laser.so engine.so [jit.so] [lake.so]
+# Usage: libraries.sh PKGLIBDIR BUILD_NAME laser.so engine.so [jit.so] [lake.so] [ARROW_FILE...]
 #
 # Installs the libraries in a way that is safe on a running server. Overwriting a mapped library
 # would crash it, so every file arrives by a rename. dlopen() answers a known path with the code
@@ -16,8 +16,8 @@ if [ "$(LC_ALL=C expr "x$name" : 'x[A-Za-z0-9][A-Za-z0-9_.+~-]\{0,62\}$')" = 0 ]
 fi
 
 place() {
-	install -m 755 "$1" "$2.$$"
-	mv -f "$2.$$" "$2"
+	install -m "$1" "$2" "$3.$$"
+	mv -f "$3.$$" "$3"
 }
 
 link() {
@@ -25,11 +25,21 @@ link() {
 	mv -fT "$2.$$" "$2"
 }
 
-stem=$name@$(cat "$@" | sha256sum | cut -c1-12)
+digest=$(for file; do case $file in *.so) cat "$file" ;; esac done | sha256sum | cut -c1-12)
+stem=$name@$digest
+
 install -d -m 755 "$engines"
-for library; do
-	place "$library" "$engines/$stem.${library##*/}"
+for file; do
+	case $file in
+	*.so)
+		place 755 "$file" "$engines/$stem.${file##*/}"
+		;;
+	*)
+		install -d -m 755 "$engines/arrow"
+		cmp -s "$file" "$engines/arrow/${file##*/}" || place 644 "$file" "$engines/arrow/${file##*/}"
+		;;
+	esac
 done
 link "$stem.engine.so" "$engines/$name.so"
 link "$stem.engine.so" "$engines/latest"
-place "$loader" "$libdir/laser.so"
+place 755 "$loader" "$libdir/laser.so"

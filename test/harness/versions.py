@@ -18,9 +18,9 @@ def conda_pg_config(major: int) -> str:
 
 
 def pg_config_of(major: int) -> str:
-    debian = Path(f"/usr/lib/postgresql/{major}")
-    has_headers = (debian / "lib" / "pgxs" / "src" / "makefiles").exists()
-    return str(debian / "bin" / "pg_config") if has_headers else conda_pg_config(major)
+    if Path(f"/usr/include/postgresql/{major}/server/postgres.h").exists():
+        return f"/usr/lib/postgresql/{major}/bin/pg_config"
+    return conda_pg_config(major)
 
 
 if __name__ == "__main__":

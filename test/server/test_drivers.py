@@ -10,6 +10,7 @@ import pytest
 from harness.session import Session
 
 JDBC_DRIVER = Path("/usr/share/java/postgresql.jar")
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]  # for a short run
 TABLE = """
     CREATE TABLE t AS SELECT n, (n % 50)::smallint AS k, (n / 8.0)::numeric(12, 3) AS amount,
         n * 0.5::float8 AS ratio, date '2020-01-01' + n % 400 AS day, nullif(n % 3, 0) = 1 AS flag,
@@ -45,7 +46,7 @@ def test_psycopg_gets_the_stock_results(db, plans, binary):
 
 @pytest.mark.skipif(
     not (JDBC_DRIVER.exists() and shutil.which("javac")),
-    reason="needs default-jdk-headless and libpostgresql-jdbc-java",
+    reason="run 'src/install/dependencies.sh jdbc' first",
 )
 def test_jdbc_gets_the_stock_results(new_cluster):
     # The driver cannot use a Unix socket.
@@ -57,7 +58,7 @@ def test_jdbc_gets_the_stock_results(new_cluster):
     def printed(schema, mode):
         url = f"jdbc:postgresql://127.0.0.1:{port}/postgres?user=postgres&prepareThreshold=2"
         setup = f"LOAD 'laser'; SET search_path = {schema}; SET laser.mode = {mode}"
-        program = ["java", "-cp", JDBC_DRIVER, Path(__file__).with_name("PrintRows.java")]
+        program = [*JAVA, "-cp", JDBC_DRIVER, Path(__file__).with_name("PrintRows.java")]
         arguments = ",".join(map(str, ARGUMENTS))
         return subprocess.check_output([*program, url, setup, arguments, *QUERIES]).splitlines()
 
