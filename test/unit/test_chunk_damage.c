@@ -45,7 +45,8 @@ decode_rows(void *argument)
 
 	CHECK(strlen(chunk_encoding_name(chunk)) > 0);
 	chunk_decode_nulls(chunk, rows, count, nulls);
-	chunk_decode(chunk, rows, count, values, &victim->arena);
+	(random_below(2) ? chunk_decode : chunk_decode_sparse)(chunk, rows, count, values,
+														   &victim->arena);
 	for (int i = 0; i < count; i++)
 	{
 		CHECK(nulls[i] <= 1);
