@@ -69,6 +69,7 @@ typedef struct MorselSource
 {
 	const char *name;
 	double expected_morsels;
+	int spare_morsels; /* to have ready beyond the lanes' need, while their data is on its way */
 
 	/* Fills in the next morsel as far as that is cheap, its zone maps at least. False at the end.
 	 */

@@ -128,7 +128,7 @@ static void
 refill(void *argument)
 {
 	Scan *scan = argument;
-	int wanted = 2 * scan->op.lanes - 1;
+	int wanted = 2 * scan->op.lanes - 1 + scan->spec.source->spare_morsels;
 
 	pthread_mutex_lock(&scan->mutex);
 	Morsel *used = scan->used;

@@ -17,6 +17,7 @@
 
 /* Arrow's metadata: one key and its value, each after its length. */
 static const char uuid_metadata[] = "\1\0\0\0\24\0\0\0ARROW:extension:name\12\0\0\0arrow.uuid";
+static const char json_metadata[] = "\1\0\0\0\24\0\0\0ARROW:extension:name\12\0\0\0arrow.json";
 
 static const struct
 {
@@ -44,6 +45,7 @@ struct ArrayBuilder
 	Oid type; /* InvalidOid for a type that is written as its text */
 	int width;
 	int scale;
+	bool is_orc;
 	FmgrInfo output;
 	ArrayBuilder **children;
 	StringInfoData validity;
@@ -121,12 +123,15 @@ builder_create(const char *name, Oid declared, int32 typmod, bool is_orc)
 	{
 		builder->type = type;
 		builder->scale = scale;
+		builder->is_orc = is_orc;
 		builder->width = type == NUMERICOID ? (int) sizeof(__int128) : get_typlen(type);
 		builder->schema.metadata = type == UUIDOID ? uuid_metadata : NULL;
 		return builder;
 	}
 	builder = builder_make(name, "u", 3, 0);
 	builder->width = -1;
+	builder->schema.metadata =
+		!is_orc && (type == JSONBOID || type == JSONOID) ? json_metadata : NULL;
 	getTypeOutputInfo(type, &function, &is_varlena);
 	fmgr_info(function, &builder->output);
 	return builder;
@@ -204,6 +209,11 @@ fixed_image(const ArrayBuilder *builder, Datum datum)
 	image = (__int128) DatumGetTimestamp(datum) + EPOCH_DAYS * USECS_PER_DAY;
 	if (TIMESTAMP_NOT_FINITE(DatumGetTimestamp(datum)) || image > PG_INT64_MAX)
 		refuse_value(builder, "an infinite or too distant timestamp");
+
+	/* Arrow reads ORC's timestamps as 64-bit nanoseconds, or not at all. */
+	if (builder->is_orc &&
+		(image > PG_INT64_MAX / 1000 || image < PG_INT64_MIN / 1000 + USECS_PER_SEC))
+		refuse_value(builder, "a timestamp outside the years 1678 to 2261");
 	return image;
 }
 

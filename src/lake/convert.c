@@ -5,6 +5,7 @@
 #include "catalog/pg_type.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -13,8 +14,12 @@
 #include "codec/padded_string.h"
 #include "kernels/decimal.h"
 #include "lake/convert.h"
+#include "lake/options.h"
 #include "lake/spelling.h"
+#include "lake/words.h"
 #include "runtime/crew.h"
+
+#define EACH_BYTE(byte) (UINT64CONST(0x0101010101010101) * (byte))
 
 /* The ids of a run's other dictionaries count up from 1. */
 static atomic_ullong last_dictionary_id = UINT64CONST(1) << 63;
@@ -32,18 +37,45 @@ typedef struct Conversion
 Target
 target_of(Relation relation, AttrNumber attribute)
 {
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), attribute - 1);
+	TupleDesc descriptor = RelationGetDescr(relation);
+	Form_pg_attribute column = TupleDescAttr(descriptor, attribute - 1);
+	const char *chosen =
+		option_value(GetForeignColumnOptions(RelationGetRelid(relation), attribute), "column_name");
+	Target target = {.name = NameStr(column->attname),
+					 .name_in_file = chosen != NULL ? chosen : NameStr(column->attname),
+					 .type = column->atttypid,
+					 .typmod = column->atttypmod,
+					 .is_required = column->attnotnull,
+					 .stored = value_type_of(column->atttypid)};
 
-	return (Target){NameStr(column->attname), column->atttypid, column->atttypmod,
-					value_type_of(column->atttypid)};
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		char *other = NameStr(TupleDescAttr(descriptor, i)->attname);
+
+		if (i != attribute - 1 && pg_strcasecmp(other, target.name_in_file) == 0)
+			target.namesakes = lappend(target.namesakes, other);
+	}
+	return target;
 }
 
 static const uint8 *
 unpack_nulls(const ArrowArray *array, Arena *arena)
 {
-	uint8 *nulls = array->null_count != 0 ? arena_alloc(arena, array->length) : NULL;
+	if (array->null_count == 0)
+		return NULL;
+	const uint8 *bits = array->n_buffers > 0 && array->offset == 0 ? array->buffers[0] : NULL;
+	uint8 *nulls = arena_alloc(arena, array->length);
+	int64 row = 0;
 
-	for (int64 row = 0; nulls != NULL && row < array->length; row++)
+	/* Copies the byte eight times, keeps one bit of each copy, and asks whether that is zero. */
+	for (; bits != NULL && row + 8 <= array->length; row += 8)
+	{
+		uint64 picked = bits[row / 8] * EACH_BYTE(1) & UINT64CONST(0x8040201008040201);
+		uint64 are_null = ((EACH_BYTE(0x80) - picked) & EACH_BYTE(0x80)) >> 7;
+
+		memcpy(nulls + row, &are_null, sizeof(are_null));
+	}
+	for (; row < array->length; row++)
 		nulls[row] = array_is_null(array, row);
 	return nulls;
 }
@@ -54,32 +86,35 @@ is_null(const Conversion *self, int row)
 	return self->nulls != NULL && self->nulls[row];
 }
 
-/* With zero under a NULL. Returns NULL unless all lie between the bounds, which include zero. */
+/* Returns NULL if a value is out of bounds. */
+static int64 *
+map_integers(const Conversion *self, WordMapping mapping)
+{
+	const ArrowArray *array = self->array;
+	int width = self->field.width;
+	int64 *words = arena_alloc(self->arena, self->count * sizeof(int64));
+
+	if (self->field.kind != FIELD_UNSIGNED && width >= 4)
+		return SIMD_PICK(word_kernels)
+					   ->map((const char *) array->buffers[1] + array->offset * width, width,
+							 self->nulls, self->count, mapping, words)
+				   ? words
+				   : NULL;
+	for (int row = 0; row < self->count; row++)
+	{
+		__int128 value = is_null(self, row) ? 0 : field_integer(&self->field, array, row);
+
+		if (value < mapping.least || value > mapping.greatest)
+			return NULL;
+		words[row] = (int64) value * mapping.factor + mapping.addend;
+	}
+	return words;
+}
+
 static int64 *
 load_integers(const Conversion *self, int64 least, int64 greatest)
 {
-	const ArrowArray *array = self->array;
-	int width = self->field.kind == FIELD_UNSIGNED ? 0 : self->field.width;
-	int64 *words = arena_alloc(self->arena, self->count * sizeof(int64));
-	int count = self->count;
-	uint64 outside = 0;
-
-	if (width == 8)
-		memcpy(words, (const int64 *) array->buffers[1] + array->offset, count * sizeof(int64));
-	for (int row = 0; width == 4 && row < count; row++)
-		words[row] = ((const int32 *) array->buffers[1])[array->offset + row];
-	for (int row = 0; width != 4 && width != 8 && row < count; row++)
-	{
-		__int128 wide = field_integer(&self->field, array, row);
-
-		words[row] = (int64) wide;
-		outside |= words[row] != wide && !is_null(self, row);
-	}
-	for (int row = 0; self->nulls != NULL && row < count; row++)
-		words[row] &= (int64) self->nulls[row] - 1;
-	for (int row = 0; row < count; row++)
-		outside |= (uint64) words[row] - least > (uint64) greatest - least;
-	return outside ? NULL : words;
+	return map_integers(self, (WordMapping){least, greatest, 1, 0});
 }
 
 static int64 *
@@ -95,10 +130,9 @@ convert_numerics(const Conversion *self)
 	__int128 factor = decimal_powers[places];
 	__int128 limit = (decimal_powers[precision] - 1) / factor;
 	int64 inline_limit = (int64) Min(limit, DECIMAL_MAX_DIGITS / factor);
-	int64 *words = load_integers(self, -inline_limit, inline_limit);
+	int64 *words = map_integers(
+		self, (WordMapping){-inline_limit, inline_limit, decimal_inline((int64) factor, 0), scale});
 
-	for (int row = 0, count = self->count; words != NULL && row < count; row++)
-		words[row] = decimal_inline(words[row] * (int64) factor, scale);
 	if (words != NULL)
 		return words;
 	words = arena_alloc(self->arena, self->count * sizeof(int64));
@@ -116,27 +150,38 @@ convert_numerics(const Conversion *self)
 static int64 *
 convert_moments(const Conversion *self)
 {
+	const Field *field = &self->field;
 	int64 epoch = POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE;
-	bool are_days = self->field.kind == FIELD_DATE && self->field.units == 1;
-	int64 *words =
-		are_days ? load_integers(self, -UNIX_EPOCH_JDATE, DATE_END_JULIAN - UNIX_EPOCH_JDATE - 1)
-				 : load_integers(self, PG_INT64_MIN, PG_INT64_MAX);
+	int64 factor = USECS_PER_SEC / field->units;
 
-	for (int row = 0, count = self->count; words != NULL && row < count; row++)
-		if (are_days)
-			words[row] -= epoch;
-		else if (!field_moment(&self->field, words[row], &words[row]))
+	if (field->kind == FIELD_DATE && field->units == 1)
+		return map_integers(self, (WordMapping){-UNIX_EPOCH_JDATE,
+												DATE_END_JULIAN - UNIX_EPOCH_JDATE - 1, 1, -epoch});
+	if ((field->kind == FIELD_TIMESTAMP || field->kind == FIELD_INSTANT) && factor > 0)
+		return map_integers(self,
+							(WordMapping){(MIN_TIMESTAMP + epoch * USECS_PER_DAY) / factor,
+										  PG_INT64_MAX / factor, factor, -epoch * USECS_PER_DAY});
+	int64 *words = load_integers(self, PG_INT64_MIN, PG_INT64_MAX);
+
+	for (int row = 0; row < self->count; row++)
+		if (!field_moment(field, words[row], &words[row]))
 			return NULL;
 	return words;
 }
 
-static double *
+static const double *
 convert_floats(const Conversion *self)
 {
+	const ArrowArray *array = self->array;
 	double *reals = arena_alloc(self->arena, self->count * sizeof(double));
 
+	if (self->field.kind == FIELD_FLOAT && self->field.width == sizeof(double))
+		return memcpy(reals, (const double *) array->buffers[1] + array->offset,
+					  self->count * sizeof(double));
 	for (int row = 0; row < self->count; row++)
-		reals[row] = field_real(&self->field, self->array, row);
+		reals[row] = self->field.kind == FIELD_FLOAT
+						 ? field_real(&self->field, array, row)
+						 : (double) field_integer(&self->field, array, row);
 	return reals;
 }
 
@@ -148,10 +193,10 @@ is_plain_ascii(const char *bytes, size_t length)
 	size_t i = 0;
 
 	for (; i + 8 <= length; i += 8)
-		suspects |= load_word(bytes + i) | (load_word(bytes + i) - UINT64CONST(0x0101010101010101));
+		suspects |= load_word(bytes + i) | (load_word(bytes + i) - EACH_BYTE(1));
 	for (; i < length; i++)
 		suspects |= (uint8) bytes[i] | (uint8) (bytes[i] - 1);
-	return (suspects & UINT64CONST(0x8080808080808080)) == 0;
+	return (suspects & EACH_BYTE(0x80)) == 0;
 }
 
 /* The number of characters, or -1 if the bytes cannot be taken as they are. */
@@ -234,10 +279,9 @@ convert_values(const Conversion *self)
 		case NUMERICOID:
 			return is_integer || kind == FIELD_DECIMAL ? convert_numerics(self) : NULL;
 		case FLOAT4OID:
+			return kind == FIELD_FLOAT && self->field.width <= 4 ? convert_floats(self) : NULL;
 		case FLOAT8OID:
-			return kind == FIELD_FLOAT && self->field.width <= self->target->stored.length
-					   ? convert_floats(self)
-					   : NULL;
+			return kind == FIELD_FLOAT || is_integer ? convert_floats(self) : NULL;
 		case TEXTOID:
 		case VARCHAROID:
 		case BPCHAROID:
@@ -295,6 +339,8 @@ convert_directly(const Target *target, const ArrowSchema *schema, const ArrowArr
 	if (self.field.kind == FIELD_UNSUPPORTED || self.count == 0)
 		return (Vector){0};
 	self.nulls = unpack_nulls(array, arena);
+	if (target->is_required && self.nulls != NULL)
+		return (Vector){0};
 	if (schema->dictionary != NULL)
 		return convert_coded(&self, schema->dictionary);
 	return (Vector){.values = convert_values(&self), .nulls = self.nulls};
@@ -347,12 +393,16 @@ read_with_input_function(void *argument)
 		const char *text = input->schema != NULL
 							   ? spell_value(input->schema, input->array, row, style)
 							   : input->text;
-
-		nulls[row] = text == NULL;
-		if (text == NULL)
-			continue;
 		Datum datum =
 			InputFunctionCall(&function, unconstify(char *, text), parameter, target->typmod);
+
+		nulls[row] = text == NULL;
+		if (text == NULL && target->is_required)
+			ereport(
+				ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+				errmsg("null value in column \"%s\", which is declared NOT NULL", target->name));
+		if (text == NULL)
+			continue;
 		Value value = value_from_datum(target->stored, datum, input->arena);
 
 		memcpy(values + row * width, &value, width);

@@ -14,8 +14,11 @@
 typedef struct Target
 {
 	const char *name;
+	const char *name_in_file;
+	List *namesakes; /* the names of other columns that differ from that only in case */
 	Oid type;
 	int32 typmod;
+	bool is_required;
 	ValueType stored;
 } Target;
 

@@ -8,6 +8,8 @@
 /* A column with fewer distinct values than this share of a group has few others elsewhere. */
 #define REPEATING_SHARE 0.25
 
+#define USUAL_ROW_BYTES 40
+
 double
 files_total_size(const LakeFiles *files)
 {
@@ -18,7 +20,7 @@ files_total_size(const LakeFiles *files)
 	return size;
 }
 
-/* Goes by the largest file, and leaves that open. */
+/* Goes by the largest file. */
 double
 files_estimate_rows(LakeFiles *files)
 {
@@ -28,8 +30,10 @@ files_estimate_rows(LakeFiles *files)
 	for (int i = 1; i < files->count; i++)
 		if (files->entries[i].size > files->entries[largest].size)
 			largest = i;
-	LakeFile *file = files_open(files, largest);
+	LakeFile *file = files_try_open(files, largest);
 
+	if (file == NULL)
+		return files_total_size(files) / USUAL_ROW_BYTES;
 	for (int group = 0; group < lake->file_group_count(file); group++)
 		rows += (double) lake->file_group_rows(file, group);
 	return rows * files_total_size(files) / (double) files->entries[largest].size;
@@ -39,7 +43,7 @@ static void
 survey_group(const LakeFiles *files, int group, const Target *target, ColumnEstimate *estimate,
 			 Arena *arena)
 {
-	int field = files_find_field(files, target->name);
+	int field = files_find_field(files, target);
 	MorselColumn column = {0};
 
 	if (field < 0)
@@ -58,16 +62,19 @@ survey_group(const LakeFiles *files, int group, const Target *target, ColumnEsti
 
 /* The first and the last group span the values of a sorted column, and of a random one too. */
 double
-lake_estimate(Relation relation, const List *attributes, ColumnEstimate *columns)
+lake_estimate(Relation relation, MemoryContext query, const List *attributes,
+			  ColumnEstimate *columns)
 {
-	LakeFiles *files = files_of_table(relation);
-	Arena arena = {.pool = pool_create_in(files->context, SIZE_MAX)};
+	LakeFiles *files = files_of_query(relation, query);
+	MemoryContext scratch = AllocSetContextCreate(query, "laser footers", ALLOCSET_SMALL_SIZES);
+	Arena arena = {.pool = pool_create_in(scratch, SIZE_MAX)};
 	double rows = files_estimate_rows(files);
 
 	memset(columns, 0, list_length(attributes) * sizeof(ColumnEstimate));
 	for (int is_last = false; is_last <= true; is_last++)
 	{
-		int count = lake->file_group_count(files_open(files, is_last ? files->count - 1 : 0));
+		LakeFile *file = files_try_open(files, is_last ? files->count - 1 : 0);
+		int count = file != NULL ? lake->file_group_count(file) : 0;
 
 		for (int i = 0; i < list_length(attributes) && count > 0; i++)
 		{
@@ -79,6 +86,6 @@ lake_estimate(Relation relation, const List *attributes, ColumnEstimate *columns
 	for (ColumnEstimate *column = columns; column < columns + list_length(attributes); column++)
 		if (column->has_range)
 			column->distinct = Min((double) column->max - (double) column->min + 1, rows);
-	files_close(files);
+	MemoryContextDelete(scratch);
 	return rows;
 }

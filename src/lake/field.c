@@ -54,6 +54,8 @@ static const struct
 	{"tDn", {FIELD_DURATION, 8, .units = NANOSECONDS}},
 	{"+l", {FIELD_LIST, .width = 4}},
 	{"+L", {FIELD_LIST, .width = 8}},
+	{"+vl", {FIELD_LIST, 4, .has_sizes = true}},
+	{"+vL", {FIELD_LIST, 8, .has_sizes = true}},
 	{"+w:", {.kind = FIELD_LIST}},
 	{"+m", {FIELD_MAP, .width = 4}},
 	{"+s", {.kind = FIELD_STRUCT}},
@@ -189,6 +191,16 @@ field_real(const Field *field, const ArrowArray *array, int64 row)
 	return field->width == 8   ? ((const double *) values)[row]
 		   : field->width == 4 ? ((const float *) values)[row]
 							   : half_to_double(((const uint16 *) values)[row]);
+}
+
+int64
+field_end(const Field *field, const ArrowArray *array, int64 row)
+{
+	if (!field->has_sizes)
+		return field_offset(field, array, row + 1);
+	return field_offset(field, array, row) +
+		   (field->width == 4 ? ((const int32 *) array->buffers[2])[array->offset + row]
+							  : ((const int64 *) array->buffers[2])[array->offset + row]);
 }
 
 const char *

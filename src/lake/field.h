@@ -35,6 +35,7 @@ typedef struct Field
 	FieldKind kind;
 	int width;      /* in bytes, of a value, an offset or a view; 0 if there is a fixed size */
 	int fixed_size; /* of each string or list */
+	bool has_sizes; /* a list whose offsets need not ascend */
 	int precision;
 	int scale;
 	int64 units; /* in a day for a date, otherwise in a second */
@@ -53,7 +54,7 @@ __int128 field_integer(const Field *field, const ArrowArray *array, int64 row);
 
 double field_real(const Field *field, const ArrowArray *array, int64 row);
 
-/* Where a row's bytes or elements start; they end where the next row's do. */
+/* Where a row's bytes or elements start. */
 static inline int64
 field_offset(const Field *field, const ArrowArray *array, int64 row)
 {
@@ -63,6 +64,8 @@ field_offset(const Field *field, const ArrowArray *array, int64 row)
 	return field->width == 4 ? ((const int32 *) array->buffers[1])[row]
 							 : ((const int64 *) array->buffers[1])[row];
 }
+
+int64 field_end(const Field *field, const ArrowArray *array, int64 row);
 
 const char *field_bytes(const Field *field, const ArrowArray *array, int64 row, size_t *length);
 

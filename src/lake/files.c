@@ -18,6 +18,8 @@
 
 const LakeLibrary *lake;
 
+static dlist_head shared_files = DLIST_STATIC_INIT(shared_files);
+
 static void
 load_library(void)
 {
@@ -72,10 +74,9 @@ static void
 close_handles(void *argument)
 {
 	LakeFiles *files = argument;
-	ListCell *cell;
 
-	foreach (cell, files->groups)
-		lake->group_close(lfirst(cell));
+	if (files->query != NULL)
+		dlist_delete(&files->link);
 	lake->writer_close(files->writer);
 	lake->file_close(files->file);
 	lake->store_close(files->store);
@@ -123,10 +124,43 @@ files_of_table(Relation relation)
 	return files;
 }
 
+LakeFiles *
+files_of_query(Relation relation, MemoryContext query)
+{
+	dlist_iter cursor;
+
+	dlist_foreach(cursor, &shared_files)
+	{
+		LakeFiles *known = dlist_container(LakeFiles, link, cursor.cur);
+
+		if (known->query == query && known->table == RelationGetRelid(relation))
+			return known;
+	}
+	MemoryContext caller = MemoryContextSwitchTo(query);
+	LakeFiles *files = files_of_table(relation);
+
+	MemoryContextSwitchTo(caller);
+	files->query = query;
+	files->table = RelationGetRelid(relation);
+	dlist_push_head(&shared_files, &files->link);
+	return files;
+}
+
 void
 files_close(LakeFiles *files)
 {
 	MemoryContextDelete(files->context);
+}
+
+static LakeFile *
+open_entry(LakeFiles *files, int entry, LakeError *error)
+{
+	if (files->file != NULL && files->file_entry == entry)
+		return files->file;
+	CHECK_FOR_INTERRUPTS();
+	lake->file_close(files->file);
+	files->file_entry = entry;
+	return files->file = lake->file_open(files->store, entry, error);
 }
 
 LakeFile *
@@ -134,36 +168,52 @@ files_open(LakeFiles *files, int entry)
 {
 	LakeError error;
 
-	if (files->file != NULL && files->file_entry == entry)
-		return files->file;
-	CHECK_FOR_INTERRUPTS();
-	lake->file_close(files->file);
-	files->file_entry = entry;
-	if ((files->file = lake->file_open(files->store, entry, &error)) == NULL)
+	if (open_entry(files, entry, &error) == NULL)
 		lake_raise(&error);
 	return files->file;
 }
 
+LakeFile *
+files_try_open(LakeFiles *files, int entry)
+{
+	LakeError ignored;
+
+	files->has_bad_file = files->has_bad_file || open_entry(files, entry, &ignored) == NULL;
+	CHECK_FOR_INTERRUPTS();
+	return files->has_bad_file ? NULL : files->file;
+}
+
+/* A name in another case, or one that is cut as an identifier is, and that is no other column's. */
+static bool
+is_variant(const char *name, const char *wanted, const Target *column)
+{
+	size_t length = strlen(wanted);
+	ListCell *cell;
+
+	if (pg_strncasecmp(name, wanted, length) != 0 ||
+		(name[length] != '\0' &&
+		 pg_encoding_mbcliplen(PG_UTF8, name, (int) strlen(name), NAMEDATALEN - 1) != (int) length))
+		return false;
+	foreach (cell, column->namesakes)
+		if (strcmp(name, pg_server_to_any(lfirst(cell), (int) strlen(lfirst(cell)), PG_UTF8)) == 0)
+			return false;
+	return true;
+}
+
 int
-files_find_field(const LakeFiles *files, const char *column)
+files_find_field(const LakeFiles *files, const Target *column)
 {
 	const ArrowSchema *schema = lake->file_schema(files->file);
-	const char *wanted = pg_server_to_any(column, (int) strlen(column), PG_UTF8);
-	int found = -1;
+	const char *wanted =
+		pg_server_to_any(column->name_in_file, (int) strlen(column->name_in_file), PG_UTF8);
 
 	for (int i = 0; i < schema->n_children; i++)
-	{
-		const char *name = schema->children[i]->name;
-		int length = pg_encoding_mbcliplen(PG_UTF8, name, (int) strlen(name), NAMEDATALEN - 1);
-
-		if (length != (int) strlen(wanted))
-			continue;
-		if (strncmp(name, wanted, length) == 0)
+		if (strcmp(schema->children[i]->name, wanted) == 0)
 			return i;
-		if (found < 0 && pg_strncasecmp(name, wanted, length) == 0)
-			found = i;
-	}
-	return found;
+	for (int i = 0; i < schema->n_children; i++)
+		if (is_variant(schema->children[i]->name, wanted, column))
+			return i;
+	return -1;
 }
 
 static char *
@@ -206,10 +256,15 @@ partition_values(const char *path)
 }
 
 DefElem *
-find_partition_value(const List *values, const char *column)
+find_partition_value(const List *values, const Target *column)
 {
 	for (int i = list_length(values) - 1; i >= 0; i--)
-		if (pg_strcasecmp(list_nth_node(DefElem, values, i)->defname, column) == 0)
+	{
+		const char *key = list_nth_node(DefElem, values, i)->defname;
+
+		if (column->namesakes != NIL ? strcmp(key, column->name_in_file) == 0
+									 : pg_strcasecmp(key, column->name_in_file) == 0)
 			return list_nth(values, i);
+	}
 	return NULL;
 }

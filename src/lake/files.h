@@ -2,9 +2,11 @@
 #ifndef LASER_LAKE_FILES_H
 #define LASER_LAKE_FILES_H
 
+#include "lib/ilist.h"
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
 
+#include "lake/convert.h"
 #include "lake/library.h"
 
 /* Set once any LakeFiles exists. */
@@ -19,8 +21,14 @@ typedef struct LakeFiles
 	int count;
 	LakeFile *file; /* the one that was opened last */
 	int file_entry;
-	List *groups;
 	LakeWriter *writer;
+	bool has_bad_file;
+
+	/* Of the files that a query shares. */
+	dlist_node link;
+	MemoryContext query;
+	Oid table;
+	uint64 bytes_reported;
 } LakeFiles;
 
 /* With the current user's mapping for the server. It checks no privilege, and lists nothing. */
@@ -30,13 +38,19 @@ void files_list(LakeFiles *files);
 /* Both, for a foreign table. */
 LakeFiles *files_of_table(Relation relation);
 
+/* The same files for all that one query does with the table. They are closed with `query`. */
+LakeFiles *files_of_query(Relation relation, MemoryContext query);
+
 void files_close(LakeFiles *files);
 
 /* Closes the file that was open before. */
 LakeFile *files_open(LakeFiles *files, int entry);
 
+/* For estimates, since the scan may never need the file. After one failure it tries no other. */
+LakeFile *files_try_open(LakeFiles *files, int entry);
+
 /* The open file's field with a column's name, in any case if none has it exactly; or -1. */
-int files_find_field(const LakeFiles *files, const char *column);
+int files_find_field(const LakeFiles *files, const Target *column);
 
 /* Any thread may call this. */
 _Noreturn void lake_raise(LakeError *error);
@@ -45,6 +59,6 @@ _Noreturn void lake_raise(LakeError *error);
 List *partition_values(const char *path);
 
 /* The one for a column, or NULL. */
-struct DefElem *find_partition_value(const List *values, const char *column);
+struct DefElem *find_partition_value(const List *values, const Target *column);
 
 #endif

@@ -95,6 +95,9 @@ typedef struct LakeLibrary
 	const LakeEntry *(*store_list)(LakeStore *store, int *count, LakeError *error);
 	uint64_t (*store_bytes_read)(const LakeStore *store);
 
+	/* Starts to fetch the footer of a remote file that is about to be opened. */
+	void (*file_expect)(LakeStore *store, int entry);
+
 	LakeFile *(*file_open)(LakeStore *store, int entry, LakeError *error);
 	void (*file_close)(LakeFile *file);
 	const ArrowSchema *(*file_schema)(const LakeFile *file);
@@ -107,7 +110,7 @@ typedef struct LakeLibrary
 	/* The number of a field's distinct values in a group, if the writer has noted it; or 0. */
 	int64_t (*file_distinct)(const LakeFile *file, int group, int field);
 
-	/* Reads nothing yet. `fields` ascend, and there is at least one. */
+	/* Waits for no byte, but asks a remote store for the first. `fields` ascend; not none. */
 	LakeGroup *(*group_open)(LakeFile *file, int group, const int *fields, int count,
 							 LakeError *error);
 	void (*group_close)(LakeGroup *group);

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "catalog/pg_attribute.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_foreign_server.h"
 #include "catalog/pg_foreign_table.h"
@@ -66,6 +67,7 @@ is_one_line(const char *value)
 
 static const Option known_options[] = {
 	{ForeignTableRelationId, "path", false, NULL, NULL},
+	{AttributeRelationId, "column_name", false, NULL, NULL},
 	{ForeignServerRelationId, "endpoint", true, is_url, "start with http:// or https://"},
 	{ForeignServerRelationId, "region", false, is_region,
 	 "consist of small letters, digits and hyphens"},
@@ -112,6 +114,9 @@ store_options(const char *path, Oid server)
 		.timeout_seconds = timeout != NULL ? atoi(timeout) : DEFAULT_TIMEOUT_SECONDS,
 	};
 
+	if ((options.access_key == NULL) != (options.secret_key == NULL))
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("the user mapping needs both access_key and secret_key, or neither"));
 	if (instance != NULL)
 		parse_bool(instance, &options.instance_credentials);
 	return options;
@@ -124,6 +129,11 @@ check_path(const char *path, Oid local_role)
 		(*path != '/' && !starts_with(path, "s3://") && !starts_with(path, "hdfs://")))
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("a path is required that starts with /, s3:// or hdfs://"));
+	if (starts_with(path, "s3://") && strpbrk(pnstrdup(path + 5, strcspn(path + 5, "/")), ":@"))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("an S3 path must start with the name of a bucket"),
+				errhint("Keys belong in a user mapping, and a host in the server's endpoint."),
+				errhidestmt(true));
 	if (*path == '/' && !has_privs_of_role(GetUserId(), local_role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("a local path needs the privileges of %s",

@@ -11,15 +11,23 @@
 /* For guessing how many lanes the files can keep busy. */
 #define USUAL_GROUP_BYTES (1 << 20)
 
+/* How far a scan of remote files gets ahead. It starts with less, in case it is soon stopped. */
+#define FILES_AHEAD 16
+#define GROUPS_AHEAD 8
+
 typedef struct LakeSource
 {
 	MorselSource source;
 	LakeFiles *files;
+	MemoryContext context;
+	MemoryContextCallback closing;
 	MemoryContext scratch;
+	List *readers; /* those that are open */
 	int column_count;
 	Target *targets;
 	atomic_ullong *bytes_read;
-	uint64 bytes_reported;
+	bool looks_ahead;
+	int first_unexpected; /* file */
 
 	int entry; /* the next group's file, and its place there */
 	int group;
@@ -63,28 +71,41 @@ lake_column_range(const LakeFiles *files, int group, int field, const Target *ta
 }
 
 static void
-set_constant(LakeSource *self, Morsel *morsel, int column, const char *text)
+set_constant(LakeSource *self, Morsel *morsel, int entry, int column, const char *text)
 {
-	const char *path = self->files->entries[self->entry].path;
+	const char *path = self->files->entries[entry].path;
 
 	morsel->columns[column] =
 		(MorselColumn){.form = COLUMN_CONSTANT,
 					   .flat = convert_text(&self->targets[column], text, path, &morsel->arena)};
 }
 
-static void
-describe_partition(LakeSource *self, Morsel *morsel)
+/* Returns whether the values of the file's folders may pass the scan's filters. */
+static bool
+describe_partition(LakeSource *self, Morsel *morsel, int entry)
 {
-	List *values = partition_values(self->files->entries[self->entry].path);
+	MemoryContextReset(self->scratch);
+	List *values = partition_values(self->files->entries[entry].path);
 
 	for (int i = 0; i < self->column_count; i++)
 	{
-		DefElem *value = find_partition_value(values, self->targets[i].name);
+		DefElem *value = find_partition_value(values, &self->targets[i]);
 
 		morsel->columns[i] = (MorselColumn){.form = COLUMN_FLAT};
 		if (value != NULL)
-			set_constant(self, morsel, i, value->arg != NULL ? defGetString(value) : NULL);
+			set_constant(self, morsel, entry, i, value->arg != NULL ? defGetString(value) : NULL);
 	}
+	return self->source.may_pass == NULL || self->source.may_pass(self->source.scan, morsel);
+}
+
+static void
+expect_files(LakeSource *self, Morsel *morsel)
+{
+	int end = Min(self->entry + Min(2 * self->entry + 2, FILES_AHEAD), self->files->count);
+
+	for (; self->first_unexpected < end; self->first_unexpected++)
+		if (describe_partition(self, morsel, self->first_unexpected))
+			lake->file_expect(self->files->store, self->first_unexpected);
 }
 
 static void
@@ -99,14 +120,14 @@ describe_group(LakeSource *self, Morsel *morsel, int group)
 	for (int i = 0; i < self->column_count; i++)
 	{
 		bool is_partition_key = morsel->columns[i].form == COLUMN_CONSTANT;
-		int field = is_partition_key ? -1 : files_find_field(self->files, self->targets[i].name);
+		int field = is_partition_key ? -1 : files_find_field(self->files, &self->targets[i]);
 
 		reading->fields[i] = field;
 		if (field >= 0)
 			lake_column_range(self->files, group, field, &self->targets[i], &morsel->columns[i],
 							  &morsel->arena);
 		else if (!is_partition_key)
-			set_constant(self, morsel, i, NULL);
+			set_constant(self, morsel, self->entry, i, NULL);
 	}
 }
 
@@ -131,9 +152,9 @@ find_group(LakeSource *self, Morsel *morsel)
 
 		if (self->entry >= self->files->count)
 			return false;
-		MemoryContextReset(self->scratch);
-		describe_partition(self, morsel);
-		if (self->source.may_pass != NULL && !self->source.may_pass(self->source.scan, morsel))
+		if (self->looks_ahead)
+			expect_files(self, morsel);
+		if (!describe_partition(self, morsel, self->entry))
 		{
 			self->entry++;
 			self->group = 0;
@@ -163,8 +184,10 @@ report_bytes(LakeSource *self)
 {
 	uint64 total = lake->store_bytes_read(self->files->store);
 
-	*self->bytes_read += total - self->bytes_reported;
-	self->bytes_reported = total;
+	if (self->sampled_groups > 0)
+		return;
+	*self->bytes_read += total - self->files->bytes_reported;
+	self->files->bytes_reported = total;
 }
 
 static bool
@@ -201,13 +224,14 @@ load_morsel(MorselSource *source, Morsel *morsel)
 	for (int i = 0; i < self->column_count; i++)
 		if (reading->fields[i] >= 0)
 			reading->fields[i] = bms_member_index(fields, reading->fields[i]);
-	MemoryContextSwitchTo(self->files->context);
+	MemoryContextSwitchTo(self->context);
 	if (count > 0)
 	{
-		self->files->groups = lappend(self->files->groups, NULL);
-		reading->reader =
-			lake->group_open(self->files->file, reading->group, wanted, count, &error);
-		if ((llast(self->files->groups) = reading->reader) == NULL)
+		LakeFile *file = files_open(self->files, reading->entry);
+
+		self->readers = lappend(self->readers, NULL);
+		reading->reader = lake->group_open(file, reading->group, wanted, count, &error);
+		if ((llast(self->readers) = reading->reader) == NULL)
 			lake_raise(&error);
 	}
 	MemoryContextSwitchTo(caller);
@@ -262,9 +286,20 @@ release_morsel(MorselSource *source, Morsel *morsel)
 	Reading *reading = morsel->source_state;
 
 	arena_release(&reading->values);
-	self->files->groups = list_delete_ptr(self->files->groups, reading->reader);
+	self->readers = list_delete_ptr(self->readers, reading->reader);
 	lake->group_close(reading->reader);
 	report_bytes(self);
+	if (self->looks_ahead)
+		source->spare_morsels = Min(source->spare_morsels + 1, GROUPS_AHEAD);
+}
+
+static void
+close_readers(void *readers)
+{
+	ListCell *cell;
+
+	foreach (cell, *(List **) readers)
+		lake->group_close(lfirst(cell));
 }
 
 static void
@@ -272,14 +307,14 @@ end_source(MorselSource *source)
 {
 	LakeSource *self = (LakeSource *) source;
 
-	if (self->files != NULL)
-		files_close(self->files);
-	self->files = NULL;
+	if (self->context != NULL)
+		MemoryContextDelete(self->context);
+	self->context = NULL;
 }
 
 MorselSource *
-lake_source_create(Relation relation, int column_count, const AttrNumber *attributes,
-				   int sampled_groups, atomic_ullong *bytes_read)
+lake_source_create(Relation relation, MemoryContext query, int column_count,
+				   const AttrNumber *attributes, int sampled_groups, atomic_ullong *bytes_read)
 {
 	LakeSource *self = palloc0(sizeof(LakeSource));
 
@@ -289,8 +324,13 @@ lake_source_create(Relation relation, int column_count, const AttrNumber *attrib
 								  .unpack = unpack_morsel,
 								  .release = release_morsel,
 								  .end = end_source};
-	self->files = files_of_table(relation);
-	self->scratch = AllocSetContextCreate(self->files->context, "laser file", ALLOCSET_SMALL_SIZES);
+	self->files = files_of_query(relation, query);
+	self->context =
+		AllocSetContextCreate(CurrentMemoryContext, "laser scan of files", ALLOCSET_SMALL_SIZES);
+	self->scratch = AllocSetContextCreate(self->context, "laser file", ALLOCSET_SMALL_SIZES);
+	self->closing = (MemoryContextCallback){.func = close_readers, .arg = &self->readers};
+	MemoryContextRegisterResetCallback(self->context, &self->closing);
+	self->looks_ahead = sampled_groups == 0 && self->files->entries[0].path[0] != '/';
 	self->column_count = column_count;
 	self->targets = palloc(column_count * sizeof(Target));
 	self->bytes_read = bytes_read;

@@ -10,10 +10,11 @@
 
 /*
  * If `sampled_groups` is not 0, it delivers only the first part of about that many groups.
- * `bytes_read` grows as morsels are released.
+ * Otherwise `bytes_read` grows as morsels are released, by what planning has read too.
  */
-MorselSource *lake_source_create(Relation relation, int column_count, const AttrNumber *attributes,
-								 int sampled_groups, atomic_ullong *bytes_read);
+MorselSource *lake_source_create(Relation relation, MemoryContext query, int column_count,
+								 const AttrNumber *attributes, int sampled_groups,
+								 atomic_ullong *bytes_read);
 
 /* Sets the range of a column from the statistics of a group of the open file, if it can. */
 void lake_column_range(const LakeFiles *files, int group, int field, const Target *target,

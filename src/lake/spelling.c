@@ -190,8 +190,7 @@ append_json_members(StringInfo text, Cell cell)
 {
 	bool is_struct = cell.field.kind == FIELD_STRUCT;
 	int64 first = is_struct ? 0 : field_offset(&cell.field, cell.array, cell.row);
-	int64 end =
-		is_struct ? cell.schema->n_children : field_offset(&cell.field, cell.array, cell.row + 1);
+	int64 end = is_struct ? cell.schema->n_children : field_end(&cell.field, cell.array, cell.row);
 
 	for (int64 i = first; i < end; i++)
 	{
@@ -240,7 +239,7 @@ append_array(StringInfo text, Cell list, bool is_binary)
 	int64 first = field_offset(&list.field, list.array, list.row);
 
 	appendStringInfoChar(text, '{');
-	for (int64 i = first; i < field_offset(&list.field, list.array, list.row + 1); i++)
+	for (int64 i = first; i < field_end(&list.field, list.array, list.row); i++)
 	{
 		Cell element = child_at(list, 0, i);
 

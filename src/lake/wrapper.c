@@ -5,9 +5,12 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
+#include "commands/explain.h"
 #include "common/pg_prng.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -18,6 +21,7 @@
 
 #include "bridge/settings.h"
 #include "lake/estimates.h"
+#include "lake/exclusion.h"
 #include "lake/options.h"
 #include "lake/source.h"
 #include "lake/wrapper.h"
@@ -25,6 +29,8 @@
 typedef struct RowCursor
 {
 	Relation relation;
+	const Scan *plan; /* NULL for ANALYZE */
+	MemoryContext query;
 	MemoryContext context; /* of one pass over the files */
 	int column_count;
 	AttrNumber *attributes;
@@ -33,6 +39,8 @@ typedef struct RowCursor
 	MemoryPool *pool;
 	Morsel morsel;
 	uint32 row;
+	int64 groups_read;
+	int64 groups_skipped;
 	atomic_ullong bytes_read;
 } RowCursor;
 
@@ -51,6 +59,7 @@ cursor_create(Relation relation, const Bitmapset *wanted)
 	RowCursor *cursor = palloc0(sizeof(RowCursor));
 
 	cursor->relation = relation;
+	cursor->query = CurrentMemoryContext;
 	cursor->context =
 		AllocSetContextCreate(CurrentMemoryContext, "laser foreign scan", ALLOCSET_DEFAULT_SIZES);
 	cursor->attributes = palloc(descriptor->natts * sizeof(AttrNumber));
@@ -78,6 +87,34 @@ cursor_rewind(RowCursor *cursor)
 }
 
 static bool
+cursor_may_pass(void *argument, Morsel *morsel)
+{
+	const RowCursor *cursor = argument;
+	List *constraints = NIL;
+
+	if (cursor->plan == NULL || cursor->plan->plan.qual == NIL)
+		return true;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "laser exclusion", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	for (int i = 0; i < cursor->column_count; i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(RelationGetDescr(cursor->relation), cursor->attributes[i] - 1);
+		Var *var = makeVar((int) cursor->plan->scanrelid, column->attnum, column->atttypid,
+						   column->atttypmod, column->attcollation, 0);
+
+		constraints = list_concat(constraints, column_constraints(var, &morsel->columns[i]));
+	}
+	bool is_excluded = predicate_refuted_by(constraints, cursor->plan->plan.qual, false);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return !is_excluded;
+}
+
+static bool
 cursor_next_group(RowCursor *cursor)
 {
 	Morsel *morsel = &cursor->morsel;
@@ -85,17 +122,25 @@ cursor_next_group(RowCursor *cursor)
 	if (cursor->source == NULL)
 	{
 		cursor->pool = pool_create_in(cursor->context, setting_memory_limit());
-		cursor->source = lake_source_create(cursor->relation, cursor->column_count,
+		cursor->source = lake_source_create(cursor->relation, cursor->query, cursor->column_count,
 											cursor->attributes, 0, &cursor->bytes_read);
+		cursor->source->may_pass = cursor_may_pass;
+		cursor->source->scan = cursor;
 	}
 	if (morsel->source_state != NULL)
 		cursor->source->release(cursor->source, morsel);
-	arena_release(&morsel->arena);
-	*morsel = (Morsel){.arena.pool = cursor->pool};
-	morsel->columns = arena_new(&morsel->arena, MorselColumn, cursor->column_count);
-	if (!cursor->source->next(cursor->source, morsel))
-		return false;
+	for (;; cursor->groups_skipped++)
+	{
+		arena_release(&morsel->arena);
+		*morsel = (Morsel){.arena.pool = cursor->pool};
+		morsel->columns = arena_new(&morsel->arena, MorselColumn, cursor->column_count);
+		if (!cursor->source->next(cursor->source, morsel))
+			return false;
+		if (cursor_may_pass(cursor, morsel))
+			break;
+	}
 	cursor->source->load(cursor->source, morsel);
+	cursor->groups_read++;
 	return true;
 }
 
@@ -107,6 +152,7 @@ cursor_advance(RowCursor *cursor)
 
 	for (cursor->row++; found && cursor->row >= cursor->morsel.row_count; cursor->row = 0)
 	{
+		CHECK_FOR_INTERRUPTS();
 		found = cursor->morsel.has_more || cursor_next_group(cursor);
 		if (found)
 			cursor->source->unpack(cursor->source, &cursor->morsel);
@@ -185,7 +231,10 @@ begin_scan(ForeignScanState *state, int flags)
 
 	foreach (cell, castNode(ForeignScan, state->ss.ps.plan)->fdw_private)
 		wanted = bms_add_member(wanted, lfirst_int(cell));
-	state->fdw_state = cursor_create(state->ss.ss_currentRelation, wanted);
+	RowCursor *cursor = cursor_create(state->ss.ss_currentRelation, wanted);
+
+	cursor->plan = (const Scan *) state->ss.ps.plan;
+	state->fdw_state = cursor;
 }
 
 static TupleTableSlot *
@@ -203,6 +252,18 @@ static void
 rewind_scan(ForeignScanState *state)
 {
 	cursor_rewind(state->fdw_state);
+}
+
+static void
+explain_scan(ForeignScanState *state, ExplainState *explain)
+{
+	const RowCursor *cursor = state->fdw_state;
+
+	if (!explain->analyze)
+		return;
+	ExplainPropertyInteger("Row Groups Read", NULL, cursor->groups_read, explain);
+	ExplainPropertyInteger("Row Groups Skipped", NULL, cursor->groups_skipped, explain);
+	ExplainPropertyUInteger("Bytes Read", NULL, cursor->bytes_read, explain);
 }
 
 static int
@@ -260,6 +321,7 @@ handle_lake_wrapper(PG_FUNCTION_ARGS)
 	routine->IterateForeignScan = next_row;
 	routine->ReScanForeignScan = rewind_scan;
 	routine->EndForeignScan = rewind_scan;
+	routine->ExplainForeignScan = explain_scan;
 	routine->AnalyzeForeignTable = start_analyze;
 	PG_RETURN_POINTER(routine);
 }

@@ -276,7 +276,8 @@ estimate_scan(Builder *builder, Rel *scan)
 								   : NULL;
 	PlannerInfo *stock =
 		relation_is_laser(relation) || in_files != NULL ? NULL : stock_planner_for(builder, scan);
-	double rows = in_files != NULL ? lake_estimate(relation, linitial(scan->sources), in_files)
+	double rows = in_files != NULL ? lake_estimate(relation, estate->es_query_cxt,
+												   linitial(scan->sources), in_files)
 				  : stock != NULL  ? stock->simple_rel_array[1]->tuples
 								   : table_estimate_rows(relation);
 	Bitmapset *used = bms_union(scan->needed, columns_of(scan->conditions));

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -12,11 +13,17 @@ from pathlib import Path
 import pyarrow.fs  # type: ignore[import-untyped]
 
 from harness.cluster import wait_until
+from harness.installation import CHECKOUT
 
 ACCESS_KEY = "tester"
 SECRET_KEY = "a-secret-that-must-not-show"
 BUCKET = "lake"
 SERVICES = ["master", "volume", "filer", "s3"]
+
+
+def find_program() -> str | None:
+    """SeaweedFS on the PATH, or where "make test-s3" puts it."""
+    return shutil.which("weed") or shutil.which("weed", path=CHECKOUT / "build/seaweedfs/bin")
 
 
 def free_ports(count: int) -> list[int]:

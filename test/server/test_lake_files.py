@@ -2,6 +2,9 @@
 
 import random
 import re
+import stat
+from decimal import Decimal
+from pathlib import Path
 
 import psycopg
 import pyarrow as pa
@@ -36,9 +39,47 @@ def test_columns_match_by_name_across_files(db, folder):
     assert db.rows("SELECT a FROM t WHERE c IS NULL") == [(1,)]
 
 
+def test_names_that_no_identifier_can_have_and_that_differ_in_case(db, folder):
+    long = "q" * 70
+    write(
+        folder / "1.parquet", **{"xmin": [1], "": [2], long + "a": [3], long + "b": [4], "Id": [5]}
+    )
+    write(folder / "2.parquet", **{long + "b": [6], "ID": [7], "x": [8], "X": [9]})
+    write(folder / "3.parquet", X=[10])
+    attach(db, folder)
+    assert db.rows("TABLE t") == [
+        (1, 2, 3, 4, 5, None, None),
+        (None, None, None, 6, 7, 8, 9),
+        (None, None, None, None, None, None, 10),
+    ]
+    assert db.value("SELECT max(xmin_1) FROM t") == 1
+
+
+def test_files_that_disagree_get_a_type_that_loses_nothing(db, folder):
+    write(folder / "1.parquet", a=pa.array([2**24 + 1], pa.int32()), tags=[[]])
+    write(folder / "2.parquet", a=pa.array([0.5], pa.float32()), tags=[[1]])
+    attach(db, folder)
+    assert db.rows("TABLE t") == [(2**24 + 1, []), (0.5, [1])]
+
+
+def test_glob_does_not_enter_folders_that_it_cannot_match(db, folder):
+    write(folder / "a.parquet", n=[1])
+    (folder / "lost+found").mkdir(mode=0)
+    try:
+        attach(db, folder / "*.parquet")
+    finally:
+        (folder / "lost+found").rmdir()
+
+
 @pytest.mark.parametrize(
     "pattern, expected",
-    [("*.parquet", [1]), ("*/*.parquet", [2]), ("**/*.parquet", [1, 2, 3]), ("s?b", [2, 3])],
+    [
+        ("*.parquet", [1]),
+        ("*/*.parquet", [2]),
+        ("**/*.parquet", [1, 2, 3]),
+        ("s?b", [2, 3]),
+        ("*/.d*", [4]),
+    ],
 )
 def test_globs(db, folder, pattern, expected):
     for number, name in enumerate(["a", "sub/b", "sub/deep/c", "sub/.draft"], 1):
@@ -54,6 +95,39 @@ def test_folders_give_columns_and_spare_files_from_being_opened(db, folder):
     assert db.rows("SELECT * FROM t WHERE n = 7") == [(7, 2023, "São Paulo"), (7, 2024, None)]
     assert counted(db, "SELECT sum(n) FROM t WHERE city LIKE 'S%'", "Row Groups Skipped") == 1
     assert db.value("SELECT count(*) FROM t WHERE year > 2023 OR city = 'x'") == 1
+
+
+@pytest.mark.parametrize("mode", ["off", "require"])
+def test_pruned_file_may_be_bad_and_skipping_loses_no_row(db, folder, mode):
+    write(folder / "k=a/1.parquet", n=[0])
+    write(folder / "k=b/1.parquet", 2, n=[1, 2, 3, None, 5, 6])
+    write(folder / "k=__HIVE_DEFAULT_PARTITION__/1.parquet", other=[1])
+    attach(db, folder)
+    (folder / "k=a/1.parquet").write_bytes(b"junk" * 9000)
+    db.execute(f"SET laser.mode = {mode}")
+    for condition, rows, groups in (
+        ("k = 'b' AND n >= 3", 3, 2),
+        ("k IN ('b', 'c') AND n IS NULL", 1, 3),
+        ("k IS NULL AND n IS NULL", 1, 1),
+        ("k <> 'a' AND (n = 1 OR n = 3 OR n = 6)", 3, 3),
+    ):
+        query = f"SELECT count(*) FROM t WHERE {condition}"
+        assert (db.value(query), counted(db, query, "Row Groups Read")) == (rows, groups), condition
+
+
+def test_many_files_take_memory_only_while_they_are_read(db, folder):
+    write(folder / "0.parquet", **{f"c{n}": range(100) for n in range(30)})
+    attach(db, folder)
+    status = Path(f"/proc/{db.info.backend_pid}/status")
+
+    def peak_kilobytes():
+        db.execute("SELECT sum(c1 + c2) FROM t")
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
+
+    before = peak_kilobytes()
+    for number in range(1, 1500):
+        (folder / f"{number}.parquet").hardlink_to(folder / "0.parquet")
+    assert peak_kilobytes() - before < 15_000
 
 
 @pytest.mark.parametrize("threads", [1, 4])
@@ -89,6 +163,25 @@ def test_statistics_that_leave_out_nan_skip_no_row(db, folder):
     assert db.value("SELECT count(*) FROM t WHERE x > 5 AND u > 5") == 1
 
 
+@pytest.mark.parametrize("mode", ["off", "require"])
+@pytest.mark.parametrize("writer", ["without an order", "parquet-cpp"])
+def test_decimal_bounds_of_old_writers_skip_no_row(db, folder, mode, writer):
+    path = folder / "a.parquet"
+    write(path, d=pa.array([Decimal(0x6464), Decimal(0x64C8)], pa.decimal128(20)))
+    data = path.read_bytes()
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    footer = data[start:-8].replace(b"\0\x64\x64", b"\0\x64\xc8")
+    if writer == "parquet-cpp":
+        footer = footer.replace(b"parquet-cpp-arrow version ", b"parquet-cpp version ".ljust(26))
+    else:
+        footer = footer[: footer.rindex(b"\x19\x1c\x1c")] + b"\0"
+    path.write_bytes(data[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    assert pyarrow.parquet.read_metadata(path).row_group(0).column(0).statistics.min == 0x64C8
+    attach(db, path)
+    db.execute(f"SET laser.mode = {mode}")
+    assert db.value(f"SELECT count(*) FROM t WHERE d = {0x6464}") == 1
+
+
 def assert_refused(db, statement, *words):
     with pytest.raises(psycopg.Error) as refusal:
         db.execute(statement)
@@ -100,7 +193,7 @@ def assert_refused(db, statement, *words):
     "spoil, cause",
     [
         (lambda data: b"", "empty"),
-        (lambda data: data[: len(data) // 2], "magic bytes"),
+        (lambda data: data[: len(data) // 2], "truncated"),
         (lambda data: b"a,b\n1,2\n", "neither Parquet nor ORC"),
         (lambda data: b"PARE" + data[4:-4] + b"PARE", "encrypted"),
     ],
@@ -153,6 +246,22 @@ def test_page_past_the_memory_limit_is_refused(db, folder):
     assert_refused(db, "SELECT length(s) FROM t", "a.parquet", "laser.memory_limit")
 
 
+def test_long_values_are_read_a_few_at_a_time(db, folder):
+    values = pa.table({"s": [f"{n:>100000}" for n in range(400)]})
+    options = {"use_dictionary": False, "write_batch_size": 8}
+    pyarrow.parquet.write_table(values, folder / "a.parquet", **options)
+    attach(db, folder)
+    db.execute("SET laser.memory_limit = '32MB'")
+    assert db.value("SELECT sum(octet_length(s)) FROM t") == 40_000_000
+
+
+def test_null_in_a_not_null_column_is_refused(db, folder):
+    write(folder / "a.parquet", n=[1, None])
+    attach(db, folder)
+    db.execute("ALTER FOREIGN TABLE t ALTER n SET NOT NULL")
+    assert_refused(db, "SELECT n FROM t", "a.parquet", "NOT NULL")
+
+
 def test_failed_export_leaves_the_old_file_and_nothing_else(db, folder):
     export = f"SELECT laser.export($${{}}$$, '{folder}/out.parquet')"
     db.execute(export.format("SELECT 1 AS n"))
@@ -165,6 +274,9 @@ def test_failed_export_leaves_the_old_file_and_nothing_else(db, folder):
         assert_refused(db, export.format(query), cause)
     assert [path.name for path in folder.iterdir()] == ["out.parquet"]
     assert pyarrow.parquet.read_table(folder / "out.parquet").to_pylist() == [{"n": 1}]
+    assert (folder / "out.parquet").stat().st_mode & stat.S_IROTH
+    distant = export.format("SELECT timestamp '9999-12-31'").replace(".parquet", ".orc")
+    assert_refused(db, distant, "outside the years")
 
 
 def test_names_stay_text(db, folder):

@@ -55,6 +55,7 @@ PARQUET_ONLY = {
     "clock": pa.array([0, 86399999, None], pa.time32("ms")),
     "span": pa.array([-5, 86400000, None], pa.duration("ms")),
     "pair": pa.array([[1, 2], [3, None], [5, 6]], pa.list_(pa.int32(), 2)),
+    "viewed": pa.array([[1, 2], None, [3]], pa.list_view(pa.int32())),
     "nothing": pa.nulls(3),
 }
 

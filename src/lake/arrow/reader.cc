@@ -17,8 +17,15 @@
 using arrow::adapters::orc::ORCFileReader;
 using parquet::arrow::SchemaField;
 
-static const int64_t LOCAL_READ_SIZE = 256 << 10;
-static const int64_t REMOTE_READ_SIZE = 4 << 20;
+/* Columns are read whole, which spares a copy, if a row group's come to no more than this. */
+static const int64_t WHOLE_READ_BYTES = 8 << 20;
+static const int64_t READ_SIZE = 128 << 10;
+
+static const int64_t BATCH_BYTES = 4 << 20;
+static const int64_t USUAL_COMPRESSION = 4;
+static const int64_t SMALL_STRIPE_BYTES = 1 << 20;
+static const size_t RECENT_FILES = 4;
+static const size_t EXPECTED_FILES = 64;
 
 /* Every batch gets a copy of the dictionary, so only a small one is worth keeping. */
 static const int64_t MAX_DICTIONARY_BYTES = 16 << 10;
@@ -43,13 +50,14 @@ struct Exported : LakeBatch
 struct File
 {
 	std::shared_ptr<Store> store;
-	arrow::fs::FileInfo info;
+	int entry;
 	std::string name;
-	std::shared_ptr<arrow::io::RandomAccessFile> input;
+	std::shared_ptr<Piece> tail; /* null if the file is local */
 	std::shared_ptr<arrow::Schema> schema;
 	std::vector<int64_t> group_rows;
 	std::shared_ptr<parquet::FileMetaData> metadata; /* null for ORC */
 	parquet::arrow::SchemaManifest manifest;
+	std::vector<Range> stripes;
 };
 
 struct LakeFile
@@ -65,6 +73,9 @@ struct LakeGroup
 	int number;
 	std::vector<int> fields;
 	int64_t rows_left;
+	int64_t stored_bytes = 0;
+	int64_t batch_rows;
+	std::shared_ptr<arrow::io::RandomAccessFile> input;
 	std::unique_ptr<parquet::arrow::FileReader> parquet;
 	std::unique_ptr<ORCFileReader> orc;
 	std::shared_ptr<arrow::RecordBatchReader> batches;
@@ -76,8 +87,8 @@ page_properties(Store &store)
 {
 	parquet::ReaderProperties properties(&store.pool);
 
-	properties.enable_buffered_stream();
-	properties.set_buffer_size(store.scheme.empty() ? LOCAL_READ_SIZE : REMOTE_READ_SIZE);
+	properties.set_buffer_size(READ_SIZE);
+	properties.set_footer_read_size(8);
 	properties.set_page_checksum_verification(true);
 	return properties;
 }
@@ -88,53 +99,74 @@ column_properties()
 	parquet::ArrowReaderProperties properties(false);
 
 	properties.set_pre_buffer(false);
-	properties.set_batch_size(LAKE_BATCH_ROWS);
 	properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
 	properties.set_arrow_extensions_enabled(true);
 	properties.set_smallest_decimal_enabled(true);
 	return properties;
 }
 
+/* Arrow takes an enumeration's labels for bytes. */
+static std::shared_ptr<arrow::Field>
+declared_field(const File &file, const SchemaField &field)
+{
+	return field.is_leaf() &&
+				   file.metadata->schema()->Column(field.column_index)->logical_type()->is_enum()
+			   ? field.field->WithType(arrow::utf8())
+			   : field.field;
+}
+
 static void
-describe_parquet(File &file)
+describe_parquet(File &file, const std::shared_ptr<arrow::io::RandomAccessFile> &input)
 {
 	arrow::FieldVector fields;
 
 	file.metadata =
-		parquet::ParquetFileReader::Open(file.input, page_properties(*file.store))->metadata();
+		parquet::ParquetFileReader::Open(input, page_properties(*file.store))->metadata();
 	check(parquet::arrow::SchemaManifest::Make(file.metadata->schema(),
 											   file.metadata->key_value_metadata(),
 											   column_properties(), &file.manifest));
 	for (const SchemaField &field : file.manifest.schema_fields)
-		fields.push_back(field.field);
+		fields.push_back(declared_field(file, field));
 	file.schema = arrow::schema(fields);
 	for (int i = 0; i < file.metadata->num_row_groups(); i++)
 		file.group_rows.push_back(file.metadata->RowGroup(i)->num_rows());
 }
 
 static void
-describe_orc(File &file)
+describe_orc(File &file, const std::shared_ptr<arrow::io::RandomAccessFile> &input)
 {
-	auto reader = take(ORCFileReader::Open(file.input, &file.store->pool));
+	auto reader = take(ORCFileReader::Open(input, &file.store->pool));
 
 	file.schema = take(reader->ReadSchema());
 	for (int64_t i = 0; i < reader->NumberOfStripes(); i++)
-		file.group_rows.push_back(reader->GetStripeInformation(i).num_rows);
+	{
+		auto stripe = reader->GetStripeInformation(i);
+
+		file.group_rows.push_back(stripe.num_rows);
+		file.stripes.push_back({stripe.offset, stripe.offset + stripe.length});
+	}
 }
 
+/* The end of a sound file tells its format, which spares a remote one a request. */
 static void
 describe(File &file)
 {
-	if (file.info.size() == 0)
+	auto input = open_input(file.store, file.entry, file.tail, {});
+	int64_t size = file.store->files[file.entry].size();
+	auto magic_at = [&](int64_t position) { return take(input->ReadAt(position, 4))->ToString(); };
+
+	if (size == 0)
 		throw Problem(SQLSTATE_BAD_FILE, "the file is empty");
-	file.input = open_input(file.store, file.info);
+	std::string end = magic_at(std::max<int64_t>(size - 4, 0));
+	bool end_will_do = !file.store->is_local() && (end == "PAR1" || end.starts_with("ORC"));
+	std::string magic = end_will_do ? end : magic_at(0);
 
-	std::string magic = take(file.input->ReadAt(0, 4))->ToString();
-
+	if (magic == "PAR1" && end != magic)
+		throw Problem(SQLSTATE_BAD_FILE, "the file is truncated or damaged: it has no footer");
 	if (magic == "PAR1")
-		describe_parquet(file);
+		describe_parquet(file, input);
 	else if (magic.starts_with("ORC"))
-		describe_orc(file);
+		describe_orc(file, input);
 	else
 		throw Problem(SQLSTATE_BAD_FILE, magic == "PARE" ? "the file is encrypted"
 														 : "the file is neither Parquet nor ORC");
@@ -142,27 +174,70 @@ describe(File &file)
 		throw Problem(SQLSTATE_BAD_FILE, "a row count is negative");
 }
 
+/* A change to the file is the likelier cause of any other error, and voids what was read too. */
+static bool
+read_guarded(const File &file, LakeError *error, const std::function<void()> &work)
+{
+	bool was_read = guarded(error, "read", file.name, work);
+
+	return (!file.store->is_local() ||
+			guarded(error, "read", file.name,
+					[&] { require_unchanged(*file.store, file.entry); })) &&
+		   was_read;
+}
+
+static void
+file_expect(LakeStore *store, int entry)
+{
+	LakeError ignored;
+	auto start = [&]
+	{
+		if (store->expected.size() >= EXPECTED_FILES)
+			store->expected.clear();
+		store->expected[entry] = request_tail(store->store, entry);
+	};
+
+	if (!store->store->is_local() && !store->expected.contains(entry) &&
+		std::ranges::count(store->recent, entry, &File::entry) == 0)
+		guarded(&ignored, "read", store->paths[entry], start);
+}
+
 static LakeFile *
 file_open(LakeStore *store, int entry, LakeError *error)
 {
 	std::unique_ptr<LakeFile> handle;
+	auto recent = std::ranges::find(store->recent, entry, &File::entry);
+	auto file = recent != store->recent.end() ? *recent : nullptr;
+	bool is_new = file == nullptr;
+	auto prepare = [&]
+	{
+		file = std::make_shared<File>();
+		file->store = store->store;
+		file->entry = entry;
+		file->name = store->paths[entry];
+		if (auto expected = store->expected.extract(entry))
+			file->tail = expected.mapped();
+		else if (!file->store->is_local())
+			file->tail = request_tail(file->store, entry);
+	};
 	auto open = [&]
 	{
+		if (is_new)
+		{
+			describe(*file);
+			store->recent.push_front(file);
+			store->recent.resize(std::min(store->recent.size(), RECENT_FILES));
+		}
 		handle = std::make_unique<LakeFile>();
-
-		File &file = *(handle->file = std::make_shared<File>());
-
-		file.store = store->store;
-		file.info = file.store->files[entry];
-		file.name = store->paths[entry];
-		describe(file);
-		check(arrow::ExportSchema(*file.schema, &handle->schema.schema));
+		handle->file = file;
+		check(arrow::ExportSchema(*file->schema, &handle->schema.schema));
 	};
 
-	return guarded(error, "read", store->paths[entry], open) ? handle.release() : nullptr;
+	if (is_new && !guarded(error, "read", store->paths[entry], prepare))
+		return nullptr;
+	return read_guarded(*file, error, open) ? handle.release() : nullptr;
 }
 
-/* The library withholds those of writers that sorted in the wrong order. */
 static std::shared_ptr<parquet::Statistics>
 statistics_of(const File &file, int group, int field)
 {
@@ -173,13 +248,42 @@ statistics_of(const File &file, int group, int field)
 		->statistics();
 }
 
-/* The bounds of floats leave out NaN, and those of strings may be truncated. */
+/*
+ * The bounds of floats leave out NaN, and those of strings may be truncated. A file that declares
+ * no order has compared signed integers, or the signed bytes of a decimal. parquet-cpp got the
+ * bytes of decimals wrong until it was renamed.
+ */
 static bool
-has_exact_bounds(const parquet::Statistics &statistics)
+has_exact_bounds(const File &file, const parquet::Statistics &statistics)
 {
-	return statistics.HasMinMax() && (statistics.physical_type() == parquet::Type::INT32 ||
-									  statistics.physical_type() == parquet::Type::INT64 ||
-									  statistics.descr()->logical_type()->is_decimal());
+	const parquet::ColumnDescriptor &column = *statistics.descr();
+	bool declares_order =
+		column.column_order().get_order() == parquet::ColumnOrder::TYPE_DEFINED_ORDER;
+
+	if (!statistics.HasMinMax() || !statistics.is_min_value_exact().value_or(true) ||
+		!statistics.is_max_value_exact().value_or(true))
+		return false;
+	if (column.physical_type() == parquet::Type::INT32 ||
+		column.physical_type() == parquet::Type::INT64)
+		return declares_order || column.sort_order() == parquet::SortOrder::SIGNED;
+	return column.logical_type()->is_decimal() && declares_order &&
+		   file.metadata->writer_version().application_ != "parquet-cpp" &&
+		   (int) statistics.EncodeMin().size() == column.type_length() &&
+		   (int) statistics.EncodeMax().size() == column.type_length();
+}
+
+/* Arrow's own schema, if the file has one, may differ in a decimal's width or a zone's name. */
+static bool
+means_the_same(const arrow::DataType &bound, const arrow::DataType &column)
+{
+	auto is_instant = [](const arrow::DataType &type)
+	{
+		return type.id() == arrow::Type::TIMESTAMP &&
+			   !static_cast<const arrow::TimestampType &>(type).timezone().empty();
+	};
+
+	return bound.Equals(column) || arrow::is_decimal(column.id()) ||
+		   (is_instant(bound) && is_instant(column));
 }
 
 static const LakeBatch *
@@ -191,14 +295,14 @@ file_range(LakeFile *handle, int group, int field)
 		auto statistics = statistics_of(*handle->file, group, field);
 		std::shared_ptr<arrow::Scalar> least, greatest;
 
-		if (statistics == nullptr || !has_exact_bounds(*statistics))
+		if (statistics == nullptr || !has_exact_bounds(*handle->file, *statistics))
 			return;
 		check(parquet::arrow::StatisticsAsScalars(*statistics, &least, &greatest));
 
 		const auto &type = *handle->file->schema->field(field)->type();
 		auto builder = take(arrow::MakeBuilder(least->type, arrow::system_memory_pool()));
 
-		if (!least->type->Equals(type) && !arrow::is_decimal(type.id()))
+		if (!means_the_same(*least->type, type))
 			return;
 		check(builder->AppendScalars({least, greatest}));
 		check(arrow::ExportArray(*take(builder->Finish()), &handle->range.array,
@@ -248,9 +352,13 @@ start_row_group(LakeGroup &group)
 {
 	const File &file = *group.file;
 	auto metadata = file.metadata->RowGroup(group.number);
+	auto pages = page_properties(*file.store);
 	auto properties = column_properties();
 	std::vector<int> leaves;
 
+	if (group.stored_bytes > WHOLE_READ_BYTES)
+		pages.enable_buffered_stream();
+	properties.set_batch_size(group.batch_rows);
 	for (int index : group.fields)
 	{
 		const SchemaField &field = file.manifest.schema_fields[index];
@@ -261,8 +369,7 @@ start_row_group(LakeGroup &group)
 			properties.set_read_dictionary(field.column_index, true);
 	}
 	group.parquet = take(parquet::arrow::FileReader::Make(
-		&file.store->pool,
-		parquet::ParquetFileReader::Open(file.input, page_properties(*file.store), file.metadata),
+		&file.store->pool, parquet::ParquetFileReader::Open(group.input, pages, file.metadata),
 		properties));
 	group.batches = take(group.parquet->GetRecordBatchReader({group.number}, leaves));
 }
@@ -274,21 +381,9 @@ start_stripe(LakeGroup &group)
 
 	for (int index : group.fields)
 		names.push_back(group.file->schema->field(index)->name());
-	group.orc = take(ORCFileReader::Open(group.file->input, &group.file->store->pool));
-	group.file->store->pool.admit(group.orc->GetStripeInformation(group.number).length);
-	group.batches = take(group.orc->GetStripeReader(group.number, LAKE_BATCH_ROWS, names));
-}
-
-static void
-require_unchanged(const File &file)
-{
-	arrow::fs::FileInfo now = file.store->describe(file.info.path());
-	auto difference = std::chrono::abs(now.mtime() - file.info.mtime());
-
-	/* A remote store may give the time in seconds here, and more exactly in a listing. */
-	if (now.size() != file.info.size() ||
-		difference.count() >= (file.store->scheme.empty() ? 1 : 1'000'000'000))
-		throw Problem(SQLSTATE_IO_ERROR, "the file changed during the query");
+	group.orc = take(ORCFileReader::Open(group.input, &group.file->store->pool));
+	group.file->store->pool.admit(group.stored_bytes);
+	group.batches = take(group.orc->GetStripeReader(group.number, group.batch_rows, names));
 }
 
 static void
@@ -308,40 +403,95 @@ read_batch(LakeGroup &group)
 	check(arrow::ExportRecordBatch(*batch, &group.batch.array, &group.batch.schema));
 }
 
-/* A change to the file is the likelier cause of any other error, and voids the rows too. */
 static const LakeBatch *
 group_next(LakeGroup *group, bool *is_last, LakeError *error)
 {
-	const File &file = *group->file;
-
 	group->batch.clear();
-	bool read = guarded(error, "read", file.name, [&] { read_batch(*group); });
+	bool was_read = read_guarded(*group->file, error, [&] { read_batch(*group); });
 
 	*is_last = group->rows_left == 0;
-	if (*is_last || file.store->scheme.empty())
-		read &= guarded(error, "read", file.name, [&] { require_unchanged(file); });
-	return read ? &group->batch : nullptr;
+	return was_read ? &group->batch : nullptr;
+}
+
+/* Returns how many bytes the fields unpack to. */
+static double
+locate_chunks(LakeGroup &group, std::vector<Range> &ranges)
+{
+	const File &file = *group.file;
+	auto metadata = file.metadata->RowGroup(group.number);
+	std::vector<int> leaves;
+	double unpacked = 0;
+
+	for (int index : group.fields)
+		collect_leaves(file.manifest.schema_fields[index], leaves);
+	for (int leaf : leaves)
+	{
+		auto chunk = metadata->ColumnChunk(leaf);
+		int64_t start = chunk->data_page_offset();
+		int64_t length = chunk->total_compressed_size();
+
+		if (chunk->has_dictionary_page() && chunk->dictionary_page_offset() > 0)
+			start = std::min(start, chunk->dictionary_page_offset());
+		if (start < 0 || length < 0 || length > file.store->files[file.entry].size() - start)
+			throw Problem(SQLSTATE_BAD_FILE, "its metadata points outside the file");
+		if (file.metadata->schema()->Column(leaf)->max_repetition_level() == 0 &&
+			chunk->num_values() > group.rows_left)
+			throw Problem(SQLSTATE_BAD_FILE, "the rows do not match the file's metadata");
+		ranges.push_back({start, start + length});
+		group.stored_bytes += length;
+		unpacked += (double) chunk->total_uncompressed_size();
+	}
+	std::ranges::sort(ranges, {}, &Range::start);
+	return unpacked;
+}
+
+/* Arrow does not tell where in a stripe a column lies, nor how large it is. */
+static double
+locate_streams(LakeGroup &group, std::vector<Range> &ranges)
+{
+	const File &file = *group.file;
+	Range stripe = file.stripes[group.number];
+
+	if (stripe.start < 0 || stripe.end < stripe.start ||
+		stripe.end > file.store->files[file.entry].size())
+		throw Problem(SQLSTATE_BAD_FILE, "its metadata points outside the file");
+	if (stripe.end - stripe.start <= SMALL_STRIPE_BYTES &&
+		2 * (int) group.fields.size() > file.schema->num_fields())
+		ranges.push_back(stripe);
+	group.stored_bytes =
+		(stripe.end - stripe.start) / file.schema->num_fields() * (int64_t) group.fields.size();
+	return (double) group.stored_bytes * USUAL_COMPRESSION;
 }
 
 static LakeGroup *
 group_open(LakeFile *handle, int number, const int *fields, int count, LakeError *error)
 {
-	LakeGroup *group = nullptr;
-	auto file = handle->file;
+	std::unique_ptr<LakeGroup> group;
+	const File &file = *handle->file;
+	auto open = [&]
+	{
+		std::vector<Range> ranges;
 
-	guarded(error, "read", file->name,
-			[&]
-			{
-				group = new LakeGroup{
-					file, number, {fields, fields + count}, file->group_rows[number], {}, {},
-					{},   {}};
-			});
-	return group;
+		group = std::make_unique<LakeGroup>();
+		group->file = handle->file;
+		group->number = number;
+		group->fields.assign(fields, fields + count);
+		group->rows_left = file.group_rows[number];
+
+		double bytes = (file.metadata != nullptr ? locate_chunks : locate_streams)(*group, ranges);
+		double fitting = BATCH_BYTES * (double) group->rows_left / std::max(bytes, 1.0);
+
+		group->batch_rows = (int64_t) std::clamp<double>(fitting, 1, LAKE_BATCH_ROWS);
+		group->input = open_input(file.store, file.entry, file.tail, ranges);
+	};
+
+	return guarded(error, "read", file.name, open) ? group.release() : nullptr;
 }
 
 void
 add_reader_functions(LakeLibrary &library)
 {
+	library.file_expect = file_expect;
 	library.file_open = file_open;
 	library.file_close = [](LakeFile *handle) { delete handle; };
 	library.file_schema = [](const LakeFile *handle) { return &handle->schema.schema; };

@@ -66,6 +66,12 @@ LimitedPool::admit(int64_t size) const
 		check(over_limit());
 }
 
+bool
+LimitedPool::has_ample_room(int64_t size) const
+{
+	return size <= limit / 2 - bytes_allocated();
+}
+
 arrow::Status
 LimitedPool::Allocate(int64_t size, int64_t alignment, uint8_t **out)
 {

@@ -1,14 +1,12 @@
-/* File systems, the listing of files, and reads that can be counted and cancelled. */
-#include <fnmatch.h>
+/* File systems, and requests to them that can be cancelled. */
 #include <signal.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
-#include <future>
 #include <thread>
+#include <utility>
 
-#include <arrow/buffer.h>
 #include <arrow/filesystem/localfs.h>
 #include <arrow/filesystem/s3fs.h>
 
@@ -17,11 +15,12 @@
 namespace fs = arrow::fs;
 
 static const int S3_ATTEMPTS = 3;
+static const size_t KEPT_CLIENTS = 8;
 static const auto CANCEL_INTERVAL = std::chrono::milliseconds(10);
 
 /* Arrow's threads descend from this one, and so take none of PostgreSQL's signals either. */
-static void
-start_deaf_thread(std::packaged_task<void()> task)
+std::shared_future<void>
+start_in_background(std::function<void()> work)
 {
 	struct Deafness
 	{
@@ -39,39 +38,55 @@ start_deaf_thread(std::packaged_task<void()> task)
 			pthread_sigmask(SIG_SETMASK, &before, nullptr);
 		}
 	} deafness;
+	std::promise<void> outcome;
+	std::shared_future<void> done = outcome.get_future();
 
-	std::thread(std::move(task)).detach();
+	std::thread(
+		[work = std::move(work), outcome = std::move(outcome)]() mutable
+		{
+			try
+			{
+				std::exchange(work, nullptr)();
+				outcome.set_value();
+			}
+			catch (...)
+			{
+				outcome.set_exception(std::current_exception());
+			}
+		})
+		.detach();
+	return done;
+}
+
+/* A store's answer may quote the request. */
+void
+Store::await(const std::shared_future<void> &done) const
+{
+	while (done.wait_for(CANCEL_INTERVAL) != std::future_status::ready)
+		if (is_cancelled())
+			throw Problem("57014", "the request was cancelled");
+	try
+	{
+		done.get();
+	}
+	catch (const Problem &problem)
+	{
+		std::string cause = problem.what();
+
+		for (const std::string &secret : secrets)
+			for (size_t at = 0; (at = cause.find(secret, at)) != std::string::npos; at += 3)
+				cause.replace(at, secret.size(), "***");
+		throw Problem(problem.sqlstate, cause);
+	}
 }
 
 void
 Store::request(std::function<void()> work) const
 {
-	if (scheme.empty())
-		return work();
-	std::packaged_task<void()> task(std::move(work));
-	std::future<void> done = task.get_future();
-
-	start_deaf_thread(std::move(task));
-	while (done.wait_for(CANCEL_INTERVAL) != std::future_status::ready)
-		if (is_cancelled())
-			throw Problem("57014", "the request was cancelled");
-	done.get();
-}
-
-template <typename Work>
-static auto
-ask(const Store &store, Work work)
-{
-	auto answer = std::make_shared<decltype(take(work()))>();
-
-	store.request([answer, work] { *answer = take(work()); });
-	return std::move(*answer);
-}
-
-fs::FileInfo
-Store::describe(const std::string &file) const
-{
-	return ask(*this, [system = system, file] { return system->GetFileInfo(file); });
+	if (is_local())
+		work();
+	else
+		await(start_in_background(std::move(work)));
 }
 
 /* The SDK's destructors would wait for abandoned requests, or crash under them. */
@@ -82,52 +97,85 @@ skip_destructors(int status, void *)
 	_exit(status);
 }
 
+/* The wheel's libraries look where the system that built them keeps its certificates. */
+static std::string
+trusted_certificates()
+{
+	if (const char *chosen = getenv("SSL_CERT_FILE"))
+		return chosen;
+	for (const char *path : {"/etc/ssl/certs/ca-certificates.crt",
+							 "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"})
+		if (access(path, R_OK) == 0)
+			return path;
+	return "";
+}
+
+struct S3Account
+{
+	std::string endpoint, region, access_key, secret_key, session_token;
+	bool asks_instance;
+	int timeout_seconds;
+
+	bool operator==(const S3Account &) const = default;
+};
+
+static arrow::Result<std::shared_ptr<fs::S3FileSystem>>
+make_client(const S3Account &account)
+{
+	check(fs::EnsureS3Initialized());
+
+	fs::S3Options options;
+
+	options.region = account.region.empty() ? "us-east-1" : account.region;
+	options.connect_timeout = options.request_timeout = account.timeout_seconds;
+	options.retry_strategy = fs::S3RetryStrategy::GetAwsStandardRetryStrategy(S3_ATTEMPTS);
+	options.background_writes = false;
+	options.tls_ca_file_path = trusted_certificates();
+	if (size_t colon = account.endpoint.find("://"); colon != std::string::npos)
+	{
+		options.scheme = account.endpoint.substr(0, colon);
+		options.endpoint_override = account.endpoint.substr(colon + strlen("://"));
+	}
+	if (!account.access_key.empty())
+		options.ConfigureAccessKey(account.access_key, account.secret_key, account.session_token);
+	else if (account.asks_instance)
+		options.ConfigureDefaultCredentials();
+	else
+		options.ConfigureAnonymousCredentials();
+
+	auto client = fs::S3FileSystem::Make(options);
+	static const int registered [[maybe_unused]] = on_exit(skip_destructors, nullptr);
+
+	return client;
+}
+
+/* A client that nothing else uses any more is used again, for its open connections. */
 static std::shared_ptr<fs::FileSystem>
 connect_to_s3(const Store &store, const StoreOptions &given)
 {
+	static std::deque<std::pair<S3Account, std::shared_ptr<fs::FileSystem>>> clients;
 	auto text = [](const char *option) { return std::string(option != nullptr ? option : ""); };
-	bool has_key = given.access_key != nullptr;
-	bool asks_instance = given.instance_credentials && !has_key;
-	fs::S3Options options;
+	S3Account account = {
+		text(given.endpoint),      text(given.region),
+		text(given.access_key),    text(given.secret_key),
+		text(given.session_token), given.instance_credentials && given.access_key == nullptr,
+		given.timeout_seconds};
 
-	setenv("AWS_EC2_METADATA_DISABLED", asks_instance ? "false" : "true", true);
-	options.region = given.region != nullptr ? given.region : "us-east-1";
-	options.connect_timeout = options.request_timeout = given.timeout_seconds;
-	options.background_writes = false;
-	if (given.endpoint != nullptr)
-	{
-		const char *separator = strstr(given.endpoint, "://");
-
-		options.scheme.assign(given.endpoint, separator);
-		options.endpoint_override = separator + strlen("://");
-	}
-	return ask(store,
-			   [=, key = text(given.access_key), secret = text(given.secret_key),
-				token = text(given.session_token)]
-			   {
-				   fs::S3Options complete = options;
-
-				   check(fs::EnsureS3Initialized());
-				   complete.retry_strategy =
-					   fs::S3RetryStrategy::GetAwsStandardRetryStrategy(S3_ATTEMPTS);
-				   if (has_key)
-					   complete.ConfigureAccessKey(key, secret, token);
-				   else if (asks_instance)
-					   complete.ConfigureDefaultCredentials();
-				   else
-					   complete.ConfigureAnonymousCredentials();
-
-				   auto system = fs::S3FileSystem::Make(complete);
-				   static const int registered [[maybe_unused]] =
-					   on_exit(skip_destructors, nullptr);
-
-				   return system;
-			   });
+	setenv("AWS_EC2_METADATA_DISABLED", account.asks_instance ? "false" : "true", true);
+	for (const auto &[known, client] : clients)
+		if (client.use_count() == 1 && known == account)
+			return client;
+	clients.emplace_front(account, store.ask([account] { return make_client(account); }));
+	clients.resize(std::min(clients.size(), KEPT_CLIENTS));
+	return clients.front().second;
 }
 
 Store::Store(const StoreOptions &options)
 	: path(options.path), pool(options.memory_limit), is_cancelled(options.is_cancelled)
 {
+	for (const char *secret : {options.secret_key, options.session_token})
+		if (secret != nullptr && *secret != '\0')
+			secrets.push_back(secret);
 	if (path.starts_with("s3://"))
 	{
 		scheme = "s3://";
@@ -136,88 +184,13 @@ Store::Store(const StoreOptions &options)
 	else if (path.starts_with("hdfs://"))
 	{
 		scheme = path.substr(0, path.find('/', strlen("hdfs://")));
-		system = ask(*this, [uri = scheme] { return fs::FileSystemFromUri(uri); });
+		system = ask([uri = scheme] { return fs::FileSystemFromUri(uri); });
 	}
 	else
 		system = std::make_shared<fs::LocalFileSystem>();
 	path.erase(0, scheme.size());
 	while (path.size() > 1 && path.ends_with('/'))
 		path.pop_back();
-}
-
-static std::vector<std::string>
-components(const std::string &path)
-{
-	std::vector<std::string> names;
-
-	for (size_t start = 0, end; start < path.size(); start = end + 1)
-	{
-		end = std::min(path.find('/', start), path.size());
-		if (end > start)
-			names.push_back(path.substr(start, end - start));
-	}
-	return names;
-}
-
-/* Writers keep their markers and unfinished files under such names. */
-static bool
-is_hidden(const std::string &name)
-{
-	return name[0] == '.' || (name[0] == '_' && name.find('=') == std::string::npos);
-}
-
-/* Whether the pattern matches the file, or a folder above it. "**" spans any number of folders. */
-static bool
-matches(const std::vector<std::string> &pattern, const std::vector<std::string> &names)
-{
-	std::vector<bool> reached(names.size() + 1);
-
-	reached[0] = true;
-	for (const std::string &part : pattern)
-	{
-		for (size_t i = 1; part == "**" && i <= names.size(); i++)
-			reached[i] = reached[i] || reached[i - 1];
-		for (size_t i = names.size(); part != "**" && i <= names.size(); i--)
-			reached[i] =
-				i > 0 && reached[i - 1] && fnmatch(part.c_str(), names[i - 1].c_str(), 0) == 0;
-	}
-	return std::ranges::count(reached, true) > 0 && std::ranges::none_of(names, is_hidden);
-}
-
-static std::vector<fs::FileInfo>
-find_files(const Store &store)
-{
-	size_t wildcard = store.path.find_first_of("*?[");
-	fs::FileInfo literal = store.describe(store.path);
-	fs::FileSelector selector;
-
-	if (literal.IsFile())
-		return {literal};
-	bool is_glob = wildcard != std::string::npos && !literal.IsDirectory();
-	size_t base_length = is_glob ? store.path.rfind('/', wildcard) : store.path.size();
-
-	if (base_length == std::string::npos || base_length == 0)
-		throw Problem(SQLSTATE_UNDEFINED_FILE,
-					  "the first folder or the bucket must be spelled out");
-	selector.base_dir = store.path.substr(0, base_length);
-	selector.recursive = selector.allow_not_found = true;
-
-	auto files =
-		ask(store, [system = store.system, selector] { return system->GetFileInfo(selector); });
-	auto pattern = components(store.path.substr(base_length));
-	size_t base_depth = components(selector.base_dir).size();
-
-	std::erase_if(files,
-				  [&](const fs::FileInfo &file)
-				  {
-					  auto names = components(file.path());
-
-					  names.erase(names.begin(),
-								  names.begin() + std::min(base_depth, names.size()));
-					  return !file.IsFile() || !matches(pattern, names);
-				  });
-	std::ranges::sort(files, fs::FileInfo::ByPath());
-	return files;
 }
 
 static const LakeEntry *
@@ -240,84 +213,6 @@ store_list(LakeStore *handle, int *count, LakeError *error)
 																   : nullptr;
 }
 
-/* The readers ask only for ranges. */
-class WatchedFile : public arrow::io::RandomAccessFile
-{
-  public:
-	WatchedFile(std::shared_ptr<Store> owner, const fs::FileInfo &info)
-		: store(std::move(owner)), size(info.size()),
-		  file(ask(*store, [system = store->system, info] { return system->OpenInputFile(info); }))
-	{
-	}
-
-	arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(int64_t position, int64_t count) override
-	{
-		count = std::min(count, std::max<int64_t>(size - position, 0));
-		store->pool.admit(count);
-		store->bytes_read += count;
-		return ask(*store,
-				   [file = file, position, count] { return file->ReadAt(position, count); });
-	}
-
-	arrow::Result<int64_t> ReadAt(int64_t position, int64_t count, void *out) override
-	{
-		if (store->scheme.empty())
-		{
-			store->bytes_read += count;
-			return file->ReadAt(position, count, out);
-		}
-		auto buffer = take(ReadAt(position, count));
-
-		memcpy(out, buffer->data(), buffer->size());
-		return buffer->size();
-	}
-
-	arrow::Result<int64_t> GetSize() override
-	{
-		return size;
-	}
-	arrow::Status Close() override
-	{
-		return arrow::Status::OK();
-	}
-	bool closed() const override
-	{
-		return false;
-	}
-	arrow::Status Seek(int64_t) override
-	{
-		return no_position();
-	}
-	arrow::Result<int64_t> Tell() const override
-	{
-		return no_position();
-	}
-	arrow::Result<int64_t> Read(int64_t, void *) override
-	{
-		return no_position();
-	}
-	arrow::Result<std::shared_ptr<arrow::Buffer>> Read(int64_t) override
-	{
-		return no_position();
-	}
-
-  private:
-	std::shared_ptr<Store> store;
-	int64_t size;
-	std::shared_ptr<arrow::io::RandomAccessFile> file;
-
-	static arrow::Status no_position()
-	{
-		return arrow::Status::NotImplemented("the file has no position");
-	}
-};
-
-std::shared_ptr<arrow::io::RandomAccessFile>
-open_input(const std::shared_ptr<Store> &store, const fs::FileInfo &info)
-{
-	return std::make_shared<WatchedFile>(store, info);
-}
-
 static LakeStore *
 store_open(const StoreOptions *options, LakeError *error)
 {
@@ -325,7 +220,7 @@ store_open(const StoreOptions *options, LakeError *error)
 
 	guarded(error, "open", options->path,
 			[&] {
-				handle = new LakeStore{std::make_shared<Store>(*options), {}, {}};
+				handle = new LakeStore{std::make_shared<Store>(*options), {}, {}, {}, {}};
 			});
 	return handle;
 }

@@ -1,5 +1,6 @@
 /* A file is written under a hidden name and then renamed; on S3 an upload is atomic by itself. */
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -14,6 +15,8 @@
 #include "lake/arrow/shim.h"
 
 using arrow::adapters::orc::ORCFileWriter;
+
+static const auto ABANDON_TIME = std::chrono::milliseconds(200);
 
 /* Shared with the requests, which may outlast a cancelled export. */
 struct Output
@@ -76,12 +79,14 @@ write_table(Output &output, const arrow::Table &table)
 	check(output.orc != nullptr ? output.orc->Write(table) : output.parquet->WriteTable(table));
 }
 
+/* As with COPY, everyone may read it, which the server's umask would forbid. */
 static void
 flush_to_disk(const std::string &path)
 {
 	int descriptor = open(path.c_str(), O_RDONLY);
 	int cause = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
 
+	(void) fchmod(descriptor, 0644);
 	close(descriptor);
 	if (cause != 0)
 		throw Problem(SQLSTATE_IO_ERROR, strerror(cause));
@@ -97,7 +102,7 @@ finish(Output &output)
 		write_table(output, *take(arrow::Table::MakeEmpty(output.schema)));
 	check(output.orc != nullptr ? output.orc->Close() : output.parquet->Close());
 	check(output.stream->Close());
-	if (store.scheme.empty())
+	if (store.is_local())
 		flush_to_disk(output.draft);
 	if (output.draft != store.path)
 		check(store.system->Move(output.draft, store.path));
@@ -141,11 +146,24 @@ writer_add_group(LakeWriter *writer, ArrowArray *rows, LakeError *error)
 		   perform(writer->output, error, [table](Output &output) { write_table(output, *table); });
 }
 
+/* Giving up an upload is one more request, which a cancelled export must not wait for. */
+static void
+writer_close(LakeWriter *writer)
+{
+	LakeError ignored;
+	auto abandon = [&]
+	{ start_in_background([output = std::move(writer->output)] {}).wait_for(ABANDON_TIME); };
+
+	if (writer != nullptr && !writer->output->store->is_local())
+		guarded(&ignored, "write", "", abandon);
+	delete writer;
+}
+
 void
 add_writer_functions(LakeLibrary &library)
 {
 	library.writer_open = writer_open;
-	library.writer_close = [](LakeWriter *writer) { delete writer; };
+	library.writer_close = writer_close;
 	library.writer_add_group = writer_add_group;
 	library.writer_finish = [](LakeWriter *writer, LakeError *error)
 	{ return perform(writer->output, error, finish); };
