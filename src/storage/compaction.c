@@ -1,6 +1,8 @@
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/tableam.h"
+#include "access/tupdesc_details.h"
 #include "executor/executor.h"
 
 #include "codec/chunk.h"
@@ -32,14 +34,15 @@ typedef struct Merge
 } Merge;
 
 static void
-copy_kept_rows(Merge *merge, const RowGroup *group)
+copy_kept_rows(Merge *merge, const RowGroup *group, int column_count)
 {
 	Relation relation = merge->vacuum->relation;
 	RowRange range;
 	Row row;
 
 	if (merge->builder == NULL)
-		merge->builder = builder_create(RelationGetDescr(relation), group_first(group));
+		merge->builder =
+			builder_create(RelationGetDescr(relation), column_count, group_first(group));
 	for (RowNumber block = group_next_block(relation, group, 0); block < group->end;
 		 block = group_next_block(relation, group, block + ROWS_PER_BLOCK))
 	{
@@ -86,7 +89,8 @@ is_lopsided(uint32 good_rows, uint32 other_rows)
 }
 
 static void
-add_to_merge(Merge *merge, const RowGroup *group, uint32 row_count, bool needs_rewrite)
+add_to_merge(Merge *merge, const RowGroup *group, uint32 row_count, bool needs_rewrite,
+			 int column_count)
 {
 	if (merge->first != NULL &&
 		(!has_room(merge, group, row_count) ||
@@ -94,9 +98,9 @@ add_to_merge(Merge *merge, const RowGroup *group, uint32 row_count, bool needs_r
 		 (merge->builder == NULL && is_lopsided(merge->row_count, row_count))))
 		finish_merge(merge);
 	if (merge->first != NULL && merge->builder == NULL)
-		copy_kept_rows(merge, merge->first);
+		copy_kept_rows(merge, merge->first, column_count);
 	if (merge->first != NULL || needs_rewrite)
-		copy_kept_rows(merge, group);
+		copy_kept_rows(merge, group, column_count);
 	if (merge->first == NULL)
 		merge->first = group;
 	merge->end = group->end;
@@ -187,35 +191,86 @@ settle_group(const Vacuum *vacuum, RowGroup *group, uint32 *kept)
 	return true;
 }
 
-static void
-compact_group(Merge *merge, RowGroup *group, uint32 kept)
+void
+settle_groups(Vacuum *vacuum)
 {
-	if (!settle_group(merge->vacuum, group, &kept))
+	for (int i = 0; i < vacuum->list.count; i++)
 	{
-		merge->vacuum->unsealed_pages += group->kind == GROUP_ROWS;
-		finish_merge(merge);
-		return;
+		RowGroup *group = &vacuum->list.groups[i];
+
+		vacuum_delay_point(ONLY_IN_18(false));
+		if (!settle_group(vacuum, group, &vacuum->kept_rows[i]))
+		{
+			vacuum->kept_rows[i] = UNSETTLED;
+			vacuum->unsealed_pages += group->kind == GROUP_ROWS;
+		}
+		else if (vacuum->kept_rows[i] == 0)
+			directory_delete(vacuum->relation, group);
 	}
+}
+
+/* What a builder takes for each row that is older than the column. */
+static uint64
+missing_value_size(TupleDesc descriptor, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(descriptor, column);
+	const AttrMissing *missing = descriptor->constr == NULL ? NULL : descriptor->constr->missing;
+
+	if (attribute->attlen != -1 || missing == NULL || !missing[column].am_present)
+		return Max(attribute->attlen, (int) sizeof(Value));
+	return sizeof(Value) + toast_raw_datum_size(missing[column].am_value);
+}
+
+/* All of the table's, unless those that were added since would alone overfill the group. */
+static int
+columns_to_write(Relation relation, const RowGroup *group, uint32 kept)
+{
+	TupleDesc descriptor = RelationGetDescr(relation);
+	uint64 added = 0;
+
+	if (group->kind != GROUP_SEALED)
+		return descriptor->natts;
+	int stored = (int) group_read_header(relation, group).column_count;
+
+	for (int column = stored; column < descriptor->natts; column++)
+		added += missing_value_size(descriptor, column);
+	return added * kept > COLUMN_RAW_SIZE ? stored : descriptor->natts;
+}
+
+static void
+merge_group(Merge *merge, const RowGroup *group, uint32 kept)
+{
+	Relation relation = merge->vacuum->relation;
 	bool needs_rewrite =
 		group->kind == GROUP_ROWS || (group->row_count - kept) * DEAD_SHARE >= group->row_count;
 
-	if (kept == 0)
-		directory_delete(merge->vacuum->relation, group);
-	else if (needs_rewrite || (kept <= CHUNK_MAX_ROWS / 2 && group->raw_size < COLUMN_RAW_SIZE / 2))
-		add_to_merge(merge, group, kept, needs_rewrite);
-	else
+	if (!needs_rewrite && (kept > CHUNK_MAX_ROWS / 2 || group->raw_size >= COLUMN_RAW_SIZE / 2))
+	{
+		finish_merge(merge);
+		return;
+	}
+	int column_count = columns_to_write(relation, group, kept);
+	bool stays_alone = column_count < RelationGetNumberOfAttributes(relation);
+
+	if (stays_alone)
+		finish_merge(merge);
+	add_to_merge(merge, group, kept, needs_rewrite, column_count);
+	if (stays_alone)
 		finish_merge(merge);
 }
 
 void
-compact_groups(Vacuum *vacuum)
+merge_groups(Vacuum *vacuum)
 {
 	Merge merge = {.vacuum = vacuum, .slot = table_slot_create(vacuum->relation, NULL)};
 
 	for (int i = 0; i < vacuum->list.count; i++)
 	{
 		vacuum_delay_point(ONLY_IN_18(false));
-		compact_group(&merge, &vacuum->list.groups[i], vacuum->kept_rows[i]);
+		if (vacuum->kept_rows[i] == UNSETTLED)
+			finish_merge(&merge);
+		else if (vacuum->kept_rows[i] > 0)
+			merge_group(&merge, &vacuum->list.groups[i], vacuum->kept_rows[i]);
 	}
 	finish_merge(&merge);
 	ExecDropSingleTupleTableSlot(merge.slot);

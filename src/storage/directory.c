@@ -91,8 +91,8 @@ group_list_seek(const GroupList *list, RowNumber row)
 	return low;
 }
 
-void
-directory_tidy(Relation relation, const RowGroup *group)
+static void
+delete_shadowed(Relation relation, const RowGroup *group)
 {
 	int count;
 	RowGroup *shadowed =
@@ -106,11 +106,18 @@ directory_tidy(Relation relation, const RowGroup *group)
 }
 
 void
+directory_tidy(Relation relation, const GroupList *list)
+{
+	for (int i = 0; i < list->count; i++)
+		delete_shadowed(relation, &list->groups[i]);
+}
+
+void
 directory_put(Relation relation, const RowGroup *group)
 {
 	layout_latch(relation);
 	tree_put(relation, DIRECTORY_TREE, group);
-	directory_tidy(relation, group);
+	delete_shadowed(relation, group);
 	layout_unlatch(relation);
 }
 

@@ -33,7 +33,7 @@ int group_list_seek(const GroupList *list, RowNumber row);
 void directory_put(Relation relation, const RowGroup *group);
 void directory_delete(Relation relation, const RowGroup *group);
 
-/* Removes the entries that a crash within directory_put() has left in a group's range. */
-void directory_tidy(Relation relation, const RowGroup *group);
+/* Removes the entries that a failed directory_put() has left within the groups' ranges. */
+void directory_tidy(Relation relation, const GroupList *list);
 
 #endif

@@ -77,22 +77,22 @@ static MemoryPool *pool;
 static size_t total_memory;
 
 GroupBuilder *
-builder_create(TupleDesc descriptor, RowNumber first)
+builder_create(TupleDesc descriptor, int column_count, RowNumber first)
 {
 	if (pool == NULL)
 		pool = pool_create_in(TopTransactionContext, SIZE_MAX);
 	MemoryContext context =
 		AllocSetContextCreate(TopTransactionContext, "laser group builder", ALLOCSET_SMALL_SIZES);
 	GroupBuilder *builder = MemoryContextAllocZero(
-		context, offsetof(GroupBuilder, columns) + descriptor->natts * sizeof(ColumnBuffer));
+		context, offsetof(GroupBuilder, columns) + column_count * sizeof(ColumnBuffer));
 
 	builder->context = context;
 	builder->arena.pool = pool;
 	builder->first = first;
 	builder->window_capacity = FIRST_CAPACITY / WINDOW_ROWS;
 	builder->windows = MemoryContextAlloc(context, builder->window_capacity * sizeof(Window));
-	builder->column_count = descriptor->natts;
-	for (int i = 0; i < descriptor->natts; i++)
+	builder->column_count = column_count;
+	for (int i = 0; i < column_count; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
 		ColumnBuffer *column = &builder->columns[i];

@@ -12,8 +12,11 @@
 
 typedef struct GroupBuilder GroupBuilder;
 
-/* It lasts until it is destroyed or the transaction ends. `first` starts a row block. */
-GroupBuilder *builder_create(TupleDesc descriptor, RowNumber first);
+/*
+ * For the descriptor's first `column_count` columns. It lasts until it is destroyed or the
+ * transaction ends. `first` starts a row block.
+ */
+GroupBuilder *builder_create(TupleDesc descriptor, int column_count, RowNumber first);
 void builder_destroy(GroupBuilder *builder);
 void builders_end_transaction(void);
 

@@ -16,8 +16,9 @@ is_foldable(const Vacuum *vacuum, const Mark *mark)
 
 /* Brings the window's MARK_DEAD up to date, given which of its rows are still in a group. */
 static void
-update_dead_mark(Vacuum *vacuum, MarkList marks, uint64 present, bool unread)
+update_dead_mark(Vacuum *vacuum, MarkList marks, uint64 present)
 {
+	bool unread = vacuum->was_alone;
 	const Mark *last = &marks.marks[marks.count - 1];
 	Mark old = {.key = last->key | DEAD_SLOT, .action = MARK_DEAD, .mode = LockTupleExclusive};
 
@@ -49,7 +50,7 @@ update_dead_mark(Vacuum *vacuum, MarkList marks, uint64 present, bool unread)
 }
 
 static void
-fold_window(Vacuum *vacuum, RowNumber first, bool unread)
+fold_window(Vacuum *vacuum, RowNumber first)
 {
 	Relation relation = vacuum->relation;
 	RowRange range;
@@ -60,7 +61,7 @@ fold_window(Vacuum *vacuum, RowNumber first, bool unread)
 	MarkList marks = marks_read(relation, first, first + 1);
 
 	if (marks.count > 0)
-		update_dead_mark(vacuum, marks, range.windows[window_in_block(first)].rows, unread);
+		update_dead_mark(vacuum, marks, range.windows[window_in_block(first)].rows);
 	for (int i = 0; i < marks.count; i++)
 		if (is_foldable(vacuum, &marks.marks[i]) || mark_is_void(&marks.marks[i]))
 			tree_delete(relation, MARK_TREE, marks.marks[i].key);
@@ -70,7 +71,7 @@ fold_window(Vacuum *vacuum, RowNumber first, bool unread)
 }
 
 void
-fold_marks(Vacuum *vacuum, bool unread)
+fold_marks(Vacuum *vacuum)
 {
 	for (RowNumber first = 0; first < ROW_NUMBER_LIMIT; first += WINDOW_ROWS)
 	{
@@ -83,6 +84,6 @@ fold_marks(Vacuum *vacuum, bool unread)
 		first = mark_window(next);
 		pfree(next);
 		vacuum_delay_point(ONLY_IN_18(false));
-		fold_window(vacuum, first, unread);
+		fold_window(vacuum, first);
 	}
 }

@@ -139,6 +139,10 @@ write_fixed_pages(Relation relation)
 	edit_commit(&edit);
 	for (BlockNumber block = 0; block < FIXED_BLOCKS; block++)
 		UnlockReleaseBuffer(buffers[block]);
+
+	/* A longer file must have a metapage after any crash that its table survives. */
+	if (relation->rd_createSubid == InvalidSubTransactionId)
+		edits_flush(relation);
 }
 
 void

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/nbtxlog.h"
+#include "access/xlog.h"
 #include "access/xloginsert.h"
 #include "executor/instrument.h"
 #include "miscadmin.h"
@@ -318,6 +319,13 @@ page_patch(Relation relation, Buffer buffer, const void *place, const void *byte
 	edit_begin(&edit, relation);
 	edit_write(&edit, buffer, place, bytes, size);
 	edit_commit(&edit);
+}
+
+void
+edits_flush(Relation relation)
+{
+	if (RelationNeedsWAL(relation))
+		XLogFlush(XactLastRecEnd);
 }
 
 /* Generic records raise no conflicts. This record of btree's does that and nothing else. */

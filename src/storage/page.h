@@ -76,6 +76,9 @@ void edit_commit(PageEdit *edit);
 void page_patch(Relation relation, Buffer buffer, const void *place, const void *bytes,
 				size_t size);
 
+/* Waits until this transaction's edits, and all that was logged before them, are on disk. */
+void edits_flush(Relation relation);
+
 /* Makes a standby end the queries whose snapshots do not yet count `xid` as finished. */
 void log_standby_conflict(Relation relation, FullTransactionId xid);
 

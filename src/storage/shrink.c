@@ -1,11 +1,8 @@
 /* The last step of vacuum, which gives space back to the file system. */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "commands/progress.h"
-#include "pgstat.h"
 #include "storage/lmgr.h"
-#include "utils/resowner.h"
 
 #include "storage/extent.h"
 #include "storage/free_space.h"
@@ -91,49 +88,10 @@ sweep_alone(Relation relation)
 	return true;
 }
 
-/*
- * A standby keeps the lock until the transaction that took it ends, so here a subtransaction takes
- * it. Its rollback undoes no change to a page.
- */
-static bool
-sweep_alone_briefly(Relation relation)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-	volatile bool swept = false;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		swept = sweep_alone(relation);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	if (error != NULL)
-		ReThrowError(error);
-	return swept;
-}
-
-/* A rollback ends the report of progress. */
 static void
-resume_progress(const Vacuum *vacuum)
+begin_shrinking(Vacuum *vacuum)
 {
-	const int fields[] = {PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_TOTAL_HEAP_BLKS,
-						  PROGRESS_VACUUM_HEAP_BLKS_SCANNED, PROGRESS_VACUUM_HEAP_BLKS_VACUUMED};
-	const int64 values[] = {PROGRESS_VACUUM_PHASE_TRUNCATE, vacuum->block_count,
-							vacuum->block_count, vacuum->block_count};
-
-	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(vacuum->relation));
-	pgstat_progress_update_multi_param(lengthof(fields), fields, values);
+	vacuum->was_alone = sweep_alone(vacuum->relation);
 }
 
 /* The lock also ends queries on standbys, so it is tried only for a good part of the file. */
@@ -146,12 +104,11 @@ shrink_file(Vacuum *vacuum, SpaceUsage usage)
 
 	if (!has_holes && size <= usage.end + size / 16)
 		return;
-	bool swept = sweep_alone_briefly(relation);
 
-	resume_progress(vacuum);
-	if (!swept)
+	/* A standby keeps the lock until the transaction that took it ends, so a short one takes it. */
+	if (!vacuum_try(vacuum, begin_shrinking, PROGRESS_VACUUM_PHASE_TRUNCATE) || !vacuum->was_alone)
 		return;
-	fold_marks(vacuum, true);
+	vacuum_try(vacuum, fold_marks, PROGRESS_VACUUM_PHASE_TRUNCATE);
 	shrink_trees(relation);
 	move_before(relation, sweep_space(relation, false).used);
 	if (!sweep_alone(relation))

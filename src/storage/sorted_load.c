@@ -94,6 +94,9 @@ write_rows(SortedLoad *load, Relation relation)
 {
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(load->descriptor, &TTSOpsMinimalTuple);
 
+	/* Recovery learns from the records' headers which transaction IDs must not be given again. */
+	if (!IsInParallelMode())
+		GetCurrentTransactionId();
 	tuplesort_performsort(load->sort);
 	while (tuplesort_gettupleslot(load->sort, true, false, slot, NULL))
 	{

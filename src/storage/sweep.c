@@ -89,7 +89,11 @@ sweep_space(Relation relation, bool alone)
 	add_gap(&free, &old, usage.end, state.block_count, retired);
 	free_list_write(relation, &state, free);
 	if (alone && RelationGetNumberOfBlocks(relation) > usage.end)
+	{
+		/* No crash may undo the moves from the blocks that are cut off. */
+		edits_flush(relation);
 		RelationTruncate(relation, usage.end);
+	}
 	layout_unlatch(relation);
 	pfree(free.extents);
 	pfree(used.extents);

@@ -11,6 +11,7 @@
 #include "pgstat.h"
 #include "storage/procarray.h"
 
+#include "storage/subtransaction.h"
 #include "storage/group_reader.h"
 #include "storage/group_scan.h"
 #include "storage/metapage.h"
@@ -195,6 +196,7 @@ survey_table(Vacuum *vacuum, Survey *survey)
 	double estimate = table_estimate_rows(relation);
 
 	layout_unlatch(relation);
+	directory_tidy(relation, &vacuum->list);
 	*survey = (Survey){.end = state.next_row, .runs = palloc(sizeof(KeptRun)), .run_capacity = 1};
 	vacuum->kept_rows = palloc(vacuum->list.count * sizeof(uint32));
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_SCAN_HEAP);
@@ -202,14 +204,17 @@ survey_table(Vacuum *vacuum, Survey *survey)
 	pgstat_progress_update_param(PROGRESS_VACUUM_TOTAL_HEAP_BLKS, state.block_count);
 	for (int i = 0; i < vacuum->list.count; i++)
 	{
-		directory_tidy(relation, &vacuum->list.groups[i]);
 		vacuum->kept_rows[i] = survey_group(vacuum, survey, &vacuum->list.groups[i]);
 		blocks += vacuum->list.groups[i].page_count;
 		pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, blocks);
 	}
 	pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_SCANNED, state.block_count);
-	if (survey->live != (int64) estimate)
+	if (survey->live != (int64) estimate || survey->removable > 0)
 		table_count_rows(relation, survey->live - (int64) estimate);
+
+	/* Indexes forget a removed row without WAL, so no crash may undo its deleter's commit. */
+	if (survey->removable > 0)
+		edits_flush(relation);
 }
 
 static bool
@@ -236,9 +241,10 @@ is_garbage(ItemPointer tid, void *argument)
 }
 
 static void
-vacuum_index(Relation index, Survey *survey, bool delete, BufferAccessStrategy strategy)
+vacuum_index(Relation relation, Relation index, Survey *survey, bool delete,
+			 BufferAccessStrategy strategy)
 {
-	IndexVacuumInfo info = {.index = index,
+	IndexVacuumInfo info = {.index = index SINCE_16(.heaprel = relation),
 							.message_level = DEBUG2,
 							.num_heap_tuples = (double) (survey->live + survey->recently_dead),
 							.strategy = strategy};
@@ -270,7 +276,7 @@ vacuum_indexes(Relation relation, Survey *survey, VacOptValue wish, BufferAccess
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_INDEX);
 	vac_open_indexes(relation, RowExclusiveLock, &count, &indexes);
 	for (int i = 0; i < count && wish != VACOPTVALUE_DISABLED; i++)
-		vacuum_index(indexes[i], survey, delete, strategy);
+		vacuum_index(relation, indexes[i], survey, delete, strategy);
 	vac_close_indexes(count, indexes, NoLock);
 	pgstat_progress_update_param(PROGRESS_VACUUM_NUM_INDEX_VACUUMS,
 								 count > 0 && delete &&wish != VACOPTVALUE_DISABLED);
@@ -278,22 +284,76 @@ vacuum_indexes(Relation relation, Survey *survey, VacOptValue wish, BufferAccess
 		   (count > 0 && (is_little || wish == VACOPTVALUE_DISABLED) ? garbage : 0);
 }
 
+typedef struct Step
+{
+	Vacuum *vacuum;
+	void (*run)(Vacuum *vacuum);
+} Step;
+
 static void
-clean_table(Vacuum *vacuum, bool truncate)
+run_step(void *step)
+{
+	((Step *) step)->run(((Step *) step)->vacuum);
+}
+
+/* The server has no error code for a quota or a limit on the size of files. */
+static bool
+tells_of_full_disk(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_DISK_FULL ||
+		   (error->sqlerrcode == ERRCODE_INTERNAL_ERROR &&
+			(error->saved_errno == EDQUOT || error->saved_errno == EFBIG));
+}
+
+bool
+vacuum_try(Vacuum *vacuum, void (*step)(Vacuum *vacuum), int phase)
+{
+	const int fields[] = {PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_TOTAL_HEAP_BLKS,
+						  PROGRESS_VACUUM_HEAP_BLKS_SCANNED, PROGRESS_VACUUM_HEAP_BLKS_VACUUMED};
+	const int64 values[] = {phase, vacuum->block_count, vacuum->block_count, vacuum->block_count};
+	ErrorData *error = try_in_subtransaction(run_step, &(Step){vacuum, step});
+
+	if (error != NULL && !tells_of_full_disk(error))
+		ReThrowError(error);
+	if (error != NULL)
+		ereport(WARNING, errcode(ERRCODE_DISK_FULL),
+				errmsg("no room to compact laser table \"%s\"",
+					   RelationGetRelationName(vacuum->relation)),
+				errdetail_internal("%s", error->message),
+				errhint("This vacuum frees what it can. Another may then have room."));
+	pgstat_progress_start_command(PROGRESS_COMMAND_VACUUM, RelationGetRelid(vacuum->relation));
+	pgstat_progress_update_multi_param(lengthof(fields), fields, values);
+	return error == NULL;
+}
+
+/* Returns whether no transaction before the horizon is named any more. */
+static bool
+clean_table(Vacuum *vacuum, bool hurry, bool truncate)
 {
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
-	compact_groups(vacuum);
-	pgstat_progress_update_param(PROGRESS_VACUUM_HEAP_BLKS_VACUUMED, vacuum->block_count);
-	fold_marks(vacuum, false);
+	settle_groups(vacuum);
+	if (!hurry && !vacuum_try(vacuum, merge_groups, PROGRESS_VACUUM_PHASE_VACUUM_HEAP))
+	{
+		GroupList list = directory_list(vacuum->relation);
+
+		directory_tidy(vacuum->relation, &list);
+		group_list_free(&list);
+	}
+	bool folded = vacuum_try(vacuum, fold_marks, PROGRESS_VACUUM_PHASE_VACUUM_HEAP);
+
 	shrink_trees(vacuum->relation);
 	SpaceUsage usage = sweep_space(vacuum->relation, false);
 
-	if (truncate)
+	if (truncate && !hurry)
 		shrink_file(vacuum, usage);
 	pgstat_progress_update_param(PROGRESS_VACUUM_PHASE, PROGRESS_VACUUM_PHASE_FINAL_CLEANUP);
+	return folded;
 }
 
-/* Then indexes can wait, and the exclusive lock would need a transaction ID that may be refused. */
+/*
+ * Then indexes and merges can wait, and the exclusive lock would need a transaction ID that may be
+ * refused.
+ */
 static bool
 is_near_wraparound(Relation relation)
 {
@@ -318,6 +378,7 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 	Vacuum vacuum = {.relation = relation, .horizon = GetOldestNonRemovableTransactionId(relation)};
 	MultiXactId oldest_multixact = GetOldestMultiXactId();
 	bool hurry = is_near_wraparound(relation);
+	TransactionId oldest_named = vacuum.horizon;
 	int64 dead = 0;
 	TableState state;
 	Survey survey = {0};
@@ -332,13 +393,14 @@ relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrateg
 		vacuum_warn_standbys(&vacuum, survey.newest);
 		dead = vacuum_indexes(relation, &survey,
 							  hurry ? VACOPTVALUE_DISABLED : parameters->index_cleanup, strategy);
-		clean_table(&vacuum, !hurry && parameters->truncate != VACOPTVALUE_DISABLED);
+		if (!clean_table(&vacuum, hurry, parameters->truncate != VACOPTVALUE_DISABLED))
+			oldest_named = InvalidTransactionId;
 		pfree(survey.runs);
 	}
 
-	/* No transaction before the horizon is named any more, and a multixact never is. */
+	/* A multixact is never named. */
 	vac_update_relstats(relation, RelationGetNumberOfBlocks(relation), (double) survey.live,
-						0 SINCE_18(0), RelationGetIndexList(relation) != NIL, vacuum.horizon,
+						0 SINCE_18(0), RelationGetIndexList(relation) != NIL, oldest_named,
 						oldest_multixact, NULL, NULL, false);
 	pgstat_report_vacuum(RelationGetRelid(relation), false, survey.live, dead SINCE_18(started_at));
 

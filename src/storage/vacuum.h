@@ -13,11 +13,15 @@ typedef struct Vacuum
 	TransactionId horizon;  /* every snapshot counts the transactions before it as finished */
 	TransactionId conflict; /* the newest that standbys have been told of */
 	GroupList list;         /* as at the start */
-	uint32 *kept_rows;      /* of each of those groups, at most */
+	uint32 *kept_rows;      /* of each of those groups, at most; or UNSETTLED */
 	BlockNumber block_count;
 	uint32 sealed_groups;
 	uint32 unsealed_pages; /* of rows that not every snapshot sees yet */
+	bool was_alone;        /* so nobody holds a directory entry from before the merges */
 } Vacuum;
+
+/* Stands for the rows of a group whose inserters some snapshot must still ask about. */
+#define UNSETTLED PG_UINT32_MAX
 
 void relation_vacuum(Relation relation, VacuumParams *parameters, BufferAccessStrategy strategy);
 
@@ -30,14 +34,20 @@ bool vacuum_all_see(const Vacuum *vacuum, TransactionId xid);
 /* Whether no snapshot can see the row. */
 bool vacuum_can_remove(const Vacuum *vacuum, const Row *row);
 
-/* Freezes stamps, drops dead groups, and merges small, row-wise and thinned ones. */
-void compact_groups(Vacuum *vacuum);
-
 /*
- * Drops void marks and folds old deletions. With `unread`, nobody holds a directory entry from
- * before the compaction, so the marks of the rows that it removed can go at once.
+ * Runs a step in a subtransaction, and reports `phase` as the progress afterwards. If the disk is
+ * full, warns and returns false: the later steps are what gives space back.
  */
-void fold_marks(Vacuum *vacuum, bool unread);
+bool vacuum_try(Vacuum *vacuum, void (*step)(Vacuum *vacuum), int phase);
+
+/* Freezes stamps and drops dead groups, which takes no new block. */
+void settle_groups(Vacuum *vacuum);
+
+/* Merges the settled groups that are small, row-wise or thinned. */
+void merge_groups(Vacuum *vacuum);
+
+/* Drops void marks and folds old deletions. */
+void fold_marks(Vacuum *vacuum);
 
 typedef struct SpaceUsage
 {

@@ -2,12 +2,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 
 #include "codec/chunk.h"
+#include "storage/subtransaction.h"
 #include "storage/directory.h"
 #include "storage/group_reader.h"
 #include "storage/inspect.h"
@@ -21,7 +20,7 @@ typedef struct Verification
 {
 	FunctionCallInfo call;
 	Relation relation;
-	MemoryContext context;
+	void (*part)(struct Verification *check);
 	Arena scratch;
 	TableState state;
 	GroupList list;
@@ -164,30 +163,19 @@ report_problem(const Verification *check, const ErrorData *error)
 	inspection_add_row(check->call, values, nulls);
 }
 
+static void
+verify_part(void *check)
+{
+	((Verification *) check)->part(check);
+}
+
 /* False if the part is damaged. Errors of other kinds are raised. */
 static bool
-try_part(Verification *check, void (*verify)(Verification *check))
+try_part(Verification *check, void (*part)(Verification *check))
 {
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	check->part = part;
+	ErrorData *error = try_in_subtransaction(verify_part, check);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(check->context);
-	PG_TRY();
-	{
-		verify(check);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(check->context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(check->context);
-	CurrentResourceOwner = owner;
 	if (error != NULL && error->sqlerrcode != ERRCODE_DATA_CORRUPTED)
 		ReThrowError(error);
 	if (error != NULL)
@@ -200,7 +188,6 @@ verify_table(PG_FUNCTION_ARGS)
 {
 	Verification check = {.call = fcinfo,
 						  .relation = inspection_begin(fcinfo),
-						  .context = CurrentMemoryContext,
 						  .scratch.pool = pool_create_in(CurrentMemoryContext, SIZE_MAX)};
 
 	if (try_part(&check, verify_metapage) && check.state.block_count > 0)

@@ -137,7 +137,7 @@ start_buffer(Writer *writer, Relation relation, TupleDesc descriptor)
 		.key = ~first, .end = first + size, .stamp = writer->stamp, .kind = GROUP_RESERVED};
 	directory_put(relation, &writer->reservation);
 	layout_unlatch(relation);
-	writer->builder = builder_create(descriptor, first);
+	writer->builder = builder_create(descriptor, descriptor->natts, first);
 	writer->subtransaction = GetCurrentSubTransactionId();
 	dlist_push_tail(&buffering, &writer->link);
 }

@@ -189,3 +189,26 @@ def test_autovacuum_is_called_back_for_pages_that_a_snapshot_kept_unsealed(db, c
     reader.execute("COMMIT")
     db.execute("VACUUM t")
     assert db.value(urge) == 0
+
+
+def test_compaction_does_not_copy_a_long_default_into_every_old_row(db):
+    db.twins(
+        """CREATE TABLE t AS SELECT generate_series(1, 20000) AS id;
+        ALTER TABLE t ADD long text DEFAULT repeat('long', 1000); DELETE FROM t WHERE id % 2 = 0;
+        INSERT INTO t SELECT -g, 'short' FROM generate_series(1, 5000) g"""
+    )
+    db.execute("VACUUM t")
+    assert groups(db) == [("columns", 10000), ("columns", 5000)]
+    chunks = "SELECT chunks FROM laser.column_stats('t')"
+    assert db.rows(chunks) == [(2,), (1,)]
+    db.same("SELECT count(*), sum(id), sum(length(long)) FROM t")
+
+
+def test_near_wraparound_vacuum_only_freezes_and_drops(db):
+    load(db, 1000)
+    db.execute("INSERT INTO t VALUES (0, ''); DELETE FROM t WHERE id % 2 = 1")
+    db.execute("BEGIN; INSERT INTO t SELECT generate_series(1, 3000); ROLLBACK")
+    db.execute("SET vacuum_failsafe_age = 0")
+    db.execute("VACUUM t")
+    assert groups(db)[0] == ("columns", 1000) and [kind for kind, _ in groups(db)[1:]] == ["rows"]
+    assert db.rows("SELECT DISTINCT xmin::text, xmax::text FROM t") == [("2", "0")]

@@ -116,6 +116,7 @@ class Actor:
         chores = {
             f"VACUUM {LASER}": 10,
             f"VACUUM (FREEZE) {LASER}": 3,
+            f"VACUUM (INDEX_CLEANUP off, TRUNCATE off) {LASER}": 3,
             f"VACUUM (ANALYZE) {HEAP}, {LASER}": 3,
             f"SELECT laser.verify('{LASER}')": 2,
             "CHECKPOINT": 1,
@@ -136,6 +137,8 @@ class Actor:
         level = self.random.choice(["READ COMMITTED"] * 3 + ["REPEATABLE READ", "SERIALIZABLE"])
         self.session.execute(f"BEGIN ISOLATION LEVEL {level}")
         try:
+            if self.random.random() < 0.3:
+                self.session.execute("SET LOCAL synchronous_commit = off")
             for _ in range(self.random.randint(1, 4)):
                 self._change_maybe_in_savepoint()
             if level != "READ COMMITTED" and self.random.random() < 0.1:
