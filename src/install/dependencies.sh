@@ -52,7 +52,11 @@ for_build() {
 
 for_test() {
 	install_packages locales procps python3-venv
-	locale -a | grep -qx en_US.utf8 || as_root localedef -i en_US -f UTF-8 en_US.UTF-8
+	# An upgrade of the C library keeps only the locales that this file lists.
+	if ! locale -a | grep -qx en_US.utf8; then
+		echo 'en_US.UTF-8 UTF-8' | as_root tee -a /etc/locale.gen >/dev/null
+		as_root locale-gen --keep-existing
+	fi
 	[ -x .venv/bin/pip ] || python3 -m venv .venv
 	if ! cmp -s test/requirements.txt .venv/requirements.txt; then
 		pip_install -r test/requirements.txt

@@ -5,7 +5,6 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
-#include "commands/explain.h"
 #include "common/pg_prng.h"
 #include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
@@ -19,6 +18,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "bridge/explain.h"
 #include "bridge/settings.h"
 #include "lake/estimates.h"
 #include "lake/exclusion.h"

@@ -45,6 +45,26 @@ typedef struct GroupingSets
 	List *stock_calls; /* if they are rolled up */
 } GroupingSets;
 
+/*
+ * From 16 on, the planner computes the ROW(...) of a DISTINCT call below the aggregate, to sort by
+ * it. The call gets it back, since only the fields can be hashed.
+ */
+static Expr *
+restore_row(const Rel *input, Expr *argument)
+{
+	for (; input->kind == REL_PROJECT && list_length(input->expressions) == 1;
+		 input = rel_input(input))
+		for (int i = 0; i < list_length(input->columns); i++)
+		{
+			Node *value = list_nth(linitial(input->expressions), i);
+
+			if (list_nth_int(input->columns, i) == column_in(argument) && IsA(value, RowExpr) &&
+				!contain_volatile_functions(value))
+				return copyObject((Expr *) value);
+		}
+	return argument;
+}
+
 static Aggref *
 translate_call(AggScope *self, const Aggref *stock)
 {
@@ -71,6 +91,12 @@ translate_call(AggScope *self, const Aggref *stock)
 		call->aggdirectargs = translate(&arguments, stock->aggdirectargs);
 		call->args = translate(&arguments, stock->args);
 		attach_subqueries(&arguments, &self->input);
+		if (call->aggdistinct != NIL && list_length(call->args) == 1)
+		{
+			TargetEntry *only = linitial(call->args);
+
+			only->expr = restore_row(self->input.rel, only->expr);
+		}
 	}
 	call->aggsplit = AGGSPLIT_SIMPLE;
 	return call;

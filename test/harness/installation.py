@@ -74,5 +74,5 @@ class Installation:
         command = ["make", "-s", "-C", str(CHECKOUT), f"DESTDIR={self.root}", *arguments]
         if self.pg_config != PG_CONFIG:
             command += ["BUILD=build/second-server", "ARROW=none"]
-        environment = os.environ | {"MAKEFLAGS": "", "PG_CONFIG": self.pg_config}
+        environment = os.environ | {"MAKEFLAGS": f"-j{os.cpu_count()}", "PG_CONFIG": self.pg_config}
         subprocess.run(command, check=True, env=environment)

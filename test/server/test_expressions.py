@@ -5,6 +5,7 @@ import contextlib
 import psycopg
 import pytest
 
+from harness.collations import provide_collations
 from harness.session import Session
 
 ROWS = 5000
@@ -98,10 +99,7 @@ KEYS = {
 
 @pytest.mark.parametrize("declaration", KEYS)
 def test_values_group_join_and_sort_by_their_own_operators(db, declaration):
-    db.execute(
-        """CREATE COLLATION IF NOT EXISTS public.ignoring_case
-           (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"""
-    )
+    provide_collations(db, declaration)
     rows = ", ".join(f"({value})" for value in [*KEYS[declaration].split(", "), "NULL"])
     db.twins(
         f"""DROP TABLE IF EXISTS k; CREATE TABLE k (id serial, key {declaration});

@@ -6,6 +6,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from harness.collations import provide_collations
 from harness.edge_values import CREATE_TYPES, EDGE_VALUES, literal
 from harness.function_docs import render
 
@@ -134,10 +135,7 @@ def test_kernels_follow_the_time_zone(operands, signatures, zone):
 
 @pytest.mark.parametrize("collation", ["C", "C.utf8", "und-x-icu", "tr-x-icu", "ignoring_case"])
 def test_kernels_follow_the_collation(operands, collation):
-    operands.db.execute(
-        """CREATE COLLATION IF NOT EXISTS public.ignoring_case
-           (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"""
-    )
+    provide_collations(operands.db, collation)
     a = f'a COLLATE "{collation}"'
     for expression in (f"{a} = b", f"{a} < b", f"{a} ILIKE b", f"{a} IN ('a', 'É', 'ab ', '')"):
         operands.check(["text", "text"], expression)

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from harness.collations import provide_collations
 from harness.edge_values import literal
 
 PATTERNS = int(os.environ.get("PATTERNS", "120"))
@@ -53,6 +54,7 @@ def db(module_db):
 
 @pytest.mark.parametrize("collation", ["default", "und-x-icu"])
 def test_random_patterns_agree_with_stock(db, collation):
+    provide_collations(db, collation)
     generator = random.Random(collation)
     by_kernels = 0
     for _ in range(PATTERNS):
