@@ -73,7 +73,6 @@ init_activity(void *area, void *argument)
 void
 activity_attach(void)
 {
-
 	if (activity != NULL)
 		return;
 	activity = shared_attach(SHARED_NAME("activity"), sizeof(Activity), init_activity, NULL);

@@ -19,7 +19,7 @@
 #include "optimizer/planner.h"
 #include "tcop/utility.h"
 
-/* Raise this with every change to the structures below, once they have been released. */
+/* Raise this with every change to a released structure, below or in the loader's shared memory. */
 #define ENGINE_INTERFACE 1
 
 /* After an upgrade, loaders of two interfaces may run side by side. They share nothing. */

@@ -123,6 +123,19 @@ is_truncated(const char *path)
 	return !whole;
 }
 
+static const char *
+misfit_of(const Engine *engine)
+{
+	if (engine == NULL)
+		return "The library is not a laser engine.";
+	if (engine->server_major != PG_MAJORVERSION_NUM)
+		return psprintf("It was built for PostgreSQL %d.", engine->server_major);
+	if (engine->interface != ENGINE_INTERFACE)
+		return psprintf("It has interface %d, but the laser.so in this process has interface %d.",
+						engine->interface, ENGINE_INTERFACE);
+	return NULL;
+}
+
 /* Returns why the engine cannot be used, or NULL. */
 static const char *
 load(const char *path, const Engine **engine)
@@ -135,14 +148,12 @@ load(const char *path, const Engine **engine)
 	if (handle == NULL)
 		return dlerror();
 	*engine = dlsym(handle, ENGINE_SYMBOL);
-	if (*engine == NULL)
-		return "The library is not a laser engine.";
-	if ((*engine)->server_major != PG_MAJORVERSION_NUM)
-		return psprintf("It was built for PostgreSQL %d.", (*engine)->server_major);
-	if ((*engine)->interface != ENGINE_INTERFACE)
-		return psprintf("It has interface %d, but the laser.so in this process has interface %d.",
-						(*engine)->interface, ENGINE_INTERFACE);
-	return NULL;
+	const char *misfit = misfit_of(*engine);
+
+	/* Or dlopen() would answer with it again after the file has been replaced. */
+	if (misfit != NULL)
+		dlclose(handle);
+	return misfit;
 }
 
 const Engine *

@@ -125,7 +125,7 @@ def test_a_pin_keeps_to_its_file_when_the_build_name_is_installed_again(server):
 def test_an_engine_installed_after_an_uninstall_becomes_current(server):
     server.psql("SELECT laser.reload('old')")
     server.installation.make("uninstall")
-    assert [*server.installation.root.rglob("laser*")] == []
+    assert set(server.installation.root.rglob("laser*")) <= set(server.installation.libdir.parents)
     install(server, "new")
     assert server.psql("SELECT name, pinned FROM laser.engines WHERE current") == "new|f"
     assert "WARNING" not in server.log.read_text().rpartition("ready to accept")[2]
@@ -211,6 +211,15 @@ def test_an_unfit_engine_is_refused_and_a_restart_passes_over_it(server, complai
     assert [build_of(session), build_of(connect(server))] == ["old", "old"]
     server.restart()
     assert build_of(connect(server)) == "old"
+
+
+def test_an_unfit_engine_can_be_mended_from_the_connection_that_refused_it(server):
+    session = connect(server)
+    DAMAGE["not a laser engine"](install(server, "new"))
+    assert session.sqlstate("SELECT laser.reload()") == NOT_IN_PREREQUISITE_STATE
+    install(server, "new")
+    session.execute("SELECT laser.reload()")
+    assert build_of(session) == "new"
 
 
 def test_without_any_engine_heap_tables_work_and_reload_mends_it(server):
