@@ -4,6 +4,7 @@
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/snapmgr.h"
 
 #include "bridge/custom_scan.h"
 #include "bridge/datum.h"
@@ -59,7 +60,8 @@ start(LaserState *self)
 	const LogicalPlan *plan = self->query.plan;
 	ListCell *cell;
 
-	self->execution = execution_start(&self->query, !self->reads_all_rows);
+	self->execution =
+		execution_start(&self->query, self->reads_all_rows ? WANTS_ALL_ROWS : WANTS_SOME_ROWS);
 	if (self->types != NULL)
 		return;
 	MemoryContext caller = MemoryContextSwitchTo(self->scan.ss.ps.state->es_query_cxt);
@@ -181,9 +183,19 @@ laser_explain(CustomScanState *node, List *ancestors, ExplainState *explain)
 {
 	LaserState *self = (LaserState *) node;
 
-	if (self->execution == NULL)
-		start(self);
+	if (self->execution != NULL)
+	{
+		explain_laser_query(&self->query, explain);
+		return;
+	}
+
+	/* auto_explain comes to an unread cursor during the commit, when no snapshot is active. */
+	PushActiveSnapshot(node->ss.ps.state->es_snapshot);
+	Execution *shown = execution_start(&self->query, WANTS_NO_ROWS);
+
+	PopActiveSnapshot();
 	explain_laser_query(&self->query, explain);
+	execution_end(shown);
 }
 
 static const CustomExecMethods exec_methods = {

@@ -60,7 +60,8 @@ start_run(Execution *execution)
 		.timed = instrument != NULL && instrument->need_timer,
 		.hash_mask = setting_colliding_hashes() ? FEW_HASH_BITS : UINT64_MAX,
 	};
-	execution->builder = (Builder){query->plan, {query->node, pool, NIL}, &execution->run, NIL};
+	execution->builder = (Builder){
+		.plan = query->plan, .compiler = {query->node, pool, NIL}, .run = &execution->run};
 	foreach (cell, query->plan->scalars)
 		execution->builder.compiler.scalars =
 			lappend(execution->builder.compiler.scalars, &((ScalarQuery *) lfirst(cell))->value);
@@ -103,7 +104,7 @@ build_operators(Execution *execution, bool may_stop)
 }
 
 Execution *
-execution_start(LaserQuery *query, bool may_stop)
+execution_start(LaserQuery *query, Appetite appetite)
 {
 	MemoryContext lasting = query->node->state->es_query_cxt;
 	MemoryContext context = AllocSetContextCreate(lasting, "laser run", ALLOCSET_DEFAULT_SIZES);
@@ -113,6 +114,7 @@ execution_start(LaserQuery *query, bool may_stop)
 	execution->query = query;
 	execution->context = context;
 	start_run(execution);
+	execution->builder.is_for_show = appetite == WANTS_NO_ROWS;
 	simd_active = setting_simd();
 	if (!query->is_optimized)
 	{
@@ -126,7 +128,7 @@ execution_start(LaserQuery *query, bool may_stop)
 	int earlier = list_length(estate->es_exprcontexts);
 
 	/* The executor lists its newest first. */
-	build_operators(execution, may_stop);
+	build_operators(execution, appetite != WANTS_ALL_ROWS);
 	execution->expression_contexts = list_truncate(list_copy(estate->es_exprcontexts),
 												   list_length(estate->es_exprcontexts) - earlier);
 	execution->watched = progress_prepare(query->plan, execution->run.pool);

@@ -19,8 +19,15 @@ typedef struct LaserQuery
 
 typedef struct Execution Execution;
 
+typedef enum Appetite
+{
+	WANTS_ALL_ROWS,
+	WANTS_SOME_ROWS,
+	WANTS_NO_ROWS /* the run is only for EXPLAIN to look at */
+} Appetite;
+
 /* Optimizes the plan if that is yet to be done, and builds its operators. It reads no row yet. */
-Execution *execution_start(LaserQuery *query, bool may_stop);
+Execution *execution_start(LaserQuery *query, Appetite appetite);
 
 /*
  * Gets the next batch that has rows, or NULL at the end. Returns false, with the `failure`, if the

@@ -297,6 +297,13 @@ drop_absorbed_parts(Router *router)
 		lfirst(cell) = NULL;
 }
 
+static void
+count_query(int eflags, const char *declined_because)
+{
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) == 0)
+		engine_loader->count_query(declined_because);
+}
+
 static Refusal
 route_statement(QueryDesc *query, int eflags, LaserMode mode)
 {
@@ -316,7 +323,7 @@ route_statement(QueryDesc *query, int eflags, LaserMode mode)
 
 	if (router.routed > 0)
 		query->plannedstmt = statement;
-	engine_loader->count_query(router.routed > 0 ? NULL : router.refusal.phrase);
+	count_query(eflags, router.routed > 0 ? NULL : router.refusal.phrase);
 	return router.refusal;
 }
 
@@ -327,7 +334,7 @@ route_query(QueryDesc *query, int eflags, LaserMode mode)
 	Refusal refusal = {obstacle_in(statement, mode), NULL};
 
 	if (refusal.phrase != NULL)
-		engine_loader->count_query(refusal.phrase);
+		count_query(eflags, refusal.phrase);
 	else
 		refusal = route_statement(query, eflags, mode);
 	if (refusal.phrase == NULL)

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "commands/tablespace.h"
+#include "executor/instrument.h"
 #include "storage/fd.h"
 #include "utils/wait_event.h"
 
@@ -15,9 +16,17 @@ open_file(void)
 	return OpenTemporaryFile(false);
 }
 
+/* For EXPLAIN's BUFFERS and pg_stat_statements. Adjacent ranges add up to the blocks of a file. */
+static int64
+blocks_begun_in(uint64_t offset, size_t size)
+{
+	return (int64) ((offset + size + BLCKSZ - 1) / BLCKSZ - (offset + BLCKSZ - 1) / BLCKSZ);
+}
+
 static void
 write_file(int file, const char *bytes, size_t size, uint64_t offset)
 {
+	pgBufferUsage.temp_blks_written += blocks_begun_in(offset, size);
 	for (size_t done = 0; done < size;)
 	{
 		ssize_t written =
@@ -34,6 +43,7 @@ write_file(int file, const char *bytes, size_t size, uint64_t offset)
 static void
 read_file(int file, char *bytes, size_t size, uint64_t offset)
 {
+	pgBufferUsage.temp_blks_read += blocks_begun_in(offset, size);
 	for (size_t done = 0; done < size;)
 	{
 		ssize_t got = FileRead(file, bytes + done, (int) Min(size - done, LARGEST_TRANSFER),

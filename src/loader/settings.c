@@ -43,15 +43,15 @@ static void
 define_choice(const char *name, const char *description, int *value, int initial,
 			  const struct config_enum_entry *choices)
 {
-	DefineCustomEnumVariable(name, description, NULL, value, initial, choices, PGC_USERSET, 0, NULL,
-							 NULL, NULL);
+	DefineCustomEnumVariable(name, description, NULL, value, initial, choices, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
 }
 
 static void
 define_switch(const char *name, const char *description, bool *value, bool initial)
 {
 	DefineCustomBoolVariable(name, description, NULL, value, initial, PGC_USERSET,
-							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+							 GUC_EXPLAIN | GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 }
 
 void
@@ -67,22 +67,22 @@ define_settings(void)
 	define_choice("laser.simd", "Sets the widest instruction set that laser may use.",
 				  &settings.simd, SIMD_AUTO, simd_levels);
 	DefineCustomIntVariable("laser.threads", "Sets the number of threads per query.", NULL,
-							&settings.threads, Min(cores, MAX_LANES), 1, MAX_LANES, PGC_USERSET, 0,
-							NULL, NULL, NULL);
+							&settings.threads, Min(cores, MAX_LANES), 1, MAX_LANES, PGC_USERSET,
+							GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"laser.max_threads",
 		"Sets the number of worker threads that all connections may have together.", NULL,
-		&settings.max_threads, cores, 0, INT_MAX, PGC_SIGHUP, 0, NULL, NULL, NULL);
+		&settings.max_threads, cores, 0, INT_MAX, PGC_SIGHUP, GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("laser.memory_limit", "Sets the memory that one query may use.", NULL,
 							&settings.memory_limit_kb, (int) Min(memory_kb, INT_MAX),
-							SMALLEST_MEMORY_LIMIT_KB, INT_MAX, PGC_USERSET, GUC_UNIT_KB, NULL, NULL,
-							NULL);
+							SMALLEST_MEMORY_LIMIT_KB, INT_MAX, PGC_USERSET,
+							GUC_EXPLAIN | GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomRealVariable("laser.min_cost", "Sets the plan cost from which laser takes a query.",
-							 NULL, &settings.min_cost, DEFAULT_MIN_COST, 0, DBL_MAX, PGC_USERSET, 0,
-							 NULL, NULL, NULL);
+							 NULL, &settings.min_cost, DEFAULT_MIN_COST, 0, DBL_MAX, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("laser.batch_rows", "Sets the number of rows in a batch.", NULL,
-							&settings.batch_rows, BATCH_CAPACITY, 1, BATCH_CAPACITY, PGC_USERSET, 0,
-							NULL, NULL, NULL);
+							&settings.batch_rows, BATCH_CAPACITY, 1, BATCH_CAPACITY, PGC_USERSET,
+							GUC_EXPLAIN, NULL, NULL, NULL);
 	define_switch("laser.colliding_hashes", "Makes most keys of hash tables collide.",
 				  &settings.colliding_hashes, false);
 	define_switch("laser.fusion_scan", "Lets scans test their conditions before they decode.",

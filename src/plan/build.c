@@ -190,7 +190,7 @@ evaluate_count(const Builder *builder, Expr *count)
 	PlanState *parent = builder->compiler.parent;
 	Const *result = makeNullConst(INT8OID, -1, InvalidOid);
 
-	if (reads_scalar((Node *) count, NULL))
+	if (reads_scalar((Node *) count, NULL) || (builder->is_for_show && count != NULL))
 		return count;
 	if (count != NULL)
 		result->constvalue = ExecEvalExprSwitchContext(

@@ -13,7 +13,8 @@ typedef struct Builder
 	LogicalPlan *plan;
 	Compiler compiler;
 	Run *run;
-	List *sources; /* MorselSources of tables, which have to be ended */
+	List *sources;    /* MorselSources of tables, which have to be ended */
+	bool is_for_show; /* only EXPLAIN looks at the operators, so no expression may be evaluated */
 } Builder;
 
 /* What an operator's consumer does with it. */

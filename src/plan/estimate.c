@@ -199,11 +199,12 @@ stock_planner_for(const Builder *builder, const Rel *scan)
 	return planner;
 }
 
+/* A subquery's result, or an argument that EXPLAIN (GENERIC_PLAN) lacks. Others are constants. */
 static bool
-reads_subquery(Node *node, void *context)
+reads_unknown(Node *node, void *context)
 {
-	return node != NULL && ((IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
-							expression_tree_walker(node, reads_subquery, context));
+	return node != NULL &&
+		   (IsA(node, Param) || expression_tree_walker(node, reads_unknown, context));
 }
 
 static double
@@ -214,7 +215,7 @@ sampled_selectivity(Builder *builder, Rel *scan)
 	ListCell *cell;
 
 	foreach (cell, scan->conditions)
-		if (reads_subquery(lfirst(cell), NULL))
+		if (reads_unknown(lfirst(cell), NULL))
 			guessed *= estimate_selectivity(builder->plan, lfirst(cell));
 		else
 			known = lappend(known, lfirst(cell));

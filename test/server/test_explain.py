@@ -50,6 +50,14 @@ def test_memory_is_counted_where_it_is_held(db):
     assert found["Sort"]["Spilled"] == 0
 
 
+def test_buffers_count_what_is_spilled(db):
+    with db.settings(laser_memory_limit="8MB"):
+        node = db.value(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {SORT}")[0]["Plan"]
+    blocks = node["Operators"][0]["Spilled"] / 8
+    assert blocks > 0
+    assert node["Temp Written Blocks"] == node["Temp Read Blocks"] == pytest.approx(blocks, abs=8)
+
+
 @pytest.mark.parametrize("form", ["TEXT", "JSON", "YAML", "XML"])
 def test_every_format_has_every_figure(db, llvm, form):
     with db.settings(laser_memory_limit="8MB"):
@@ -78,3 +86,45 @@ def test_figures_tell_nothing_about_hidden_rows(db, query):
         assert "Fusion Scan" in below_laser(query)
         assert not re.search("rows|Row|Memory", below_laser(query).replace("some rows", ""))
         assert "rows=" in below_laser("SELECT count(*) FROM facts")
+
+
+def test_explain_calls_no_function_of_a_limit(db):
+    db.execute("CREATE SEQUENCE untouched")
+    assert "Laser" in db.explain(f"{JOIN} LIMIT nextval('untouched')")
+    assert db.value("SELECT nextval('untouched')") == 1
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT sum(n) FROM facts WHERE k = $1 AND label LIKE $2 GROUP BY label LIMIT $3 OFFSET $4",
+        "SELECT sum(n) FROM facts JOIN keys USING (k) WHERE kind = ANY ($1) AND n < $2 + 1",
+        "SELECT lag(n, $1) OVER (ORDER BY n ROWS $2 PRECEDING) FROM facts ORDER BY 1 LIMIT $3",
+        "SELECT string_agg(label, $1) FROM facts, (VALUES ($2 + 1), (2)) v (k) WHERE v.k = n",
+    ],
+)
+def test_a_generic_plan_needs_no_arguments(db, query):
+    if db.info.server_version < 160000:
+        pytest.skip("PostgreSQL 15 has no GENERIC_PLAN")
+    assert "Fusion Scan on facts" in db.explain(query, "GENERIC_PLAN")
+
+
+def test_explain_lists_the_changed_settings(db):
+    assert "laser.jit = 'always'" in db.explain(JOIN, "SETTINGS")
+
+
+@pytest.mark.parametrize("clause", ["GROUP BY k LIMIT one()", "WHERE k = one()"])
+def test_auto_explain_shows_a_cursor_that_was_never_read(connect, clause):
+    session, notices = connect(), []
+    session.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    session.execute(
+        """CREATE TABLE parts (k int) PARTITION BY LIST (k);
+        CREATE TABLE low PARTITION OF parts FOR VALUES IN (1) USING laser;
+        CREATE TABLE rest PARTITION OF parts DEFAULT USING laser;
+        CREATE FUNCTION one() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1 FROM pg_am LIMIT 1';
+        LOAD 'auto_explain'; SET auto_explain.log_level = notice;
+        SET auto_explain.log_min_duration = 0; SET laser.mode = always"""
+    )
+    with session.transaction():
+        session.execute(f"DECLARE c CURSOR FOR SELECT count(*) FROM parts {clause}")
+    assert "Custom Scan (Laser)" in notices[-1]

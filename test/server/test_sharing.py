@@ -88,7 +88,7 @@ def test_stat_engine_counts_routed_and_declined_queries(db):
 
     db.twins(TABLE)
     before = counts()
-    db.execute(f"SET laser.mode = always; {QUICK}; {QUICK}")
+    db.execute(f"SET laser.mode = always; {QUICK}; {QUICK}; EXPLAIN {QUICK}")
     db.execute(f"SET laser.mode = auto; SET laser.min_cost = 1e9; {QUICK}; SET laser.mode = off")
     after = counts()
     assert after[True] - before[True] == 2
