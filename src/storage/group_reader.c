@@ -124,7 +124,8 @@ static bool
 reads_group(const GroupReader *reader, Relation relation, const RowGroup *group)
 {
 	return reader->group.block == group->block && reader->group.owner == group->owner &&
-		   reader->table == relation->rd_id && reader->last_use != 0;
+		   reader->group.tail_pages == group->tail_pages && reader->table == relation->rd_id &&
+		   reader->last_use != 0;
 }
 
 static GroupReader *
