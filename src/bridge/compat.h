@@ -37,12 +37,17 @@
 #define pg_class_ownercheck(table, role) object_ownercheck(RelationRelationId, table, role)
 #define query_add_permissions(query, entry)                                                        \
 	((entry)->perminfoindex = 0, (void) addRTEPermissionInfo(&(query)->rteperminfos, entry))
+#define entry_check_as_user(estate, entry)                                                         \
+	((entry)->perminfoindex == 0                                                                   \
+		 ? InvalidOid                                                                              \
+		 : getRTEPermissionInfo((estate)->es_rteperminfos, entry)->checkAsUser)
 
 /* TU_None and TU_All are 0 and 1. */
 #define UpdateIndexes TU_UpdateIndexes
 #else
 #define SINCE_16(...)
 #define query_add_permissions(query, entry) ((void) (query))
+#define entry_check_as_user(estate, entry) ((entry)->checkAsUser)
 #define JOIN_RIGHT_ANTI (-1)
 #define UpdateIndexes bool
 #endif

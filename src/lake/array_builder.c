@@ -243,6 +243,8 @@ append_elements(ArrayBuilder *builder, Datum datum)
 
 	if (ARR_NDIM(array) > 1)
 		refuse_value(builder, "an array of several dimensions");
+	if (ARR_NDIM(array) == 1 && ARR_LBOUND(array)[0] != 1)
+		refuse_value(builder, "an array whose first subscript is not 1");
 	while (array_iterate(elements, &datum, &is_null))
 		size = builder_add(builder->children[0], datum, is_null);
 	return size;

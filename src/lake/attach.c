@@ -102,7 +102,9 @@ static void
 note_fields(List **columns, LakeFiles *files, int entry)
 {
 	const ArrowSchema *schema = lake->file_schema(files_open(files, entry));
+	ErrorContextCallback context = file_error_context(files->entries[entry].path);
 
+	error_context_stack = &context;
 	for (int i = 0; i < schema->n_children; i++)
 	{
 		const ArrowSchema *field = schema->children[i];
@@ -113,18 +115,17 @@ note_fields(List **columns, LakeFiles *files, int entry)
 		type.id = field_natural_type(field, &type.typmod);
 		if (!OidIsValid(type.id))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("column \"%s\" of file \"%s\" has an unsupported type",
-						   field_name(field), files->entries[entry].path),
+					errmsg("column \"%s\" has an unsupported type", field_name(field)),
 					errhint("Use CREATE FOREIGN TABLE with the other columns."));
 		Inferred *column = note_column(columns, field_name(field), type, schema);
 
 		if (column->last_entry == entry && strcmp(column->name, field_name(field)) == 0)
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("file \"%s\" has several columns named \"%s\"",
-						   files->entries[entry].path, column->name),
+					errmsg("several columns are named \"%s\"", column->name),
 					errhint("CREATE FOREIGN TABLE can read the first of them."));
 		column->last_entry = entry;
 	}
+	error_context_stack = context.previous;
 }
 
 static Oid
@@ -222,7 +223,7 @@ attach_files(PG_FUNCTION_ARGS)
 	StringInfo command = makeStringInfo();
 
 	check_path(path, ROLE_PG_READ_SERVER_FILES);
-	LakeFiles *files = files_connect(path, usable_server(server));
+	LakeFiles *files = files_connect(path, usable_server(server), InvalidOid);
 
 	files_list(files);
 	appendStringInfo(command, "CREATE FOREIGN TABLE %s (", NameListToQuotedString(name));

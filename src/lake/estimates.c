@@ -62,11 +62,10 @@ survey_group(const LakeFiles *files, int group, const Target *target, ColumnEsti
 
 /* The first and the last group span the values of a sorted column, and of a random one too. */
 double
-lake_estimate(Relation relation, MemoryContext query, const List *attributes,
-			  ColumnEstimate *columns)
+lake_estimate(Relation relation, LakeFiles *files, const List *attributes, ColumnEstimate *columns)
 {
-	LakeFiles *files = files_of_query(relation, query);
-	MemoryContext scratch = AllocSetContextCreate(query, "laser footers", ALLOCSET_SMALL_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "laser footers", ALLOCSET_SMALL_SIZES);
 	Arena arena = {.pool = pool_create_in(scratch, SIZE_MAX)};
 	double rows = files_estimate_rows(files);
 

@@ -9,7 +9,7 @@ double files_total_size(const LakeFiles *files);
 double files_estimate_rows(LakeFiles *files);
 
 /* Returns the table's rows. `columns` has an entry for each of `attributes`, an integer list. */
-double lake_estimate(Relation relation, MemoryContext query, const List *attributes,
+double lake_estimate(Relation relation, LakeFiles *files, const List *attributes,
 					 ColumnEstimate *columns);
 
 #endif

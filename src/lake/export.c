@@ -100,7 +100,7 @@ export_query(PG_FUNCTION_ARGS)
 	if (!self.is_orc && (extension == NULL || pg_strcasecmp(extension, ".parquet") != 0))
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("the path must end in .parquet or .orc"));
-	self.files = files_connect(path, usable_server(NameStr(*PG_GETARG_NAME(2))));
+	self.files = files_connect(path, usable_server(NameStr(*PG_GETARG_NAME(2))), InvalidOid);
 	run_query(text_to_cstring(PG_GETARG_TEXT_PP(0)), &self);
 	if (self.rows == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

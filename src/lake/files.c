@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "executor/executor.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
@@ -83,9 +84,9 @@ close_handles(void *argument)
 }
 
 LakeFiles *
-files_connect(const char *path, Oid server)
+files_connect(const char *path, Oid server, Oid user)
 {
-	StoreOptions options = store_options(path, server);
+	StoreOptions options = store_options(path, server, user);
 	LakeError error;
 
 	if (lake == NULL)
@@ -115,33 +116,38 @@ files_list(LakeFiles *files)
 }
 
 LakeFiles *
-files_of_table(Relation relation)
+files_of_table(Relation relation, Oid user)
 {
 	ForeignTable *table = GetForeignTable(RelationGetRelid(relation));
-	LakeFiles *files = files_connect(option_value(table->options, "path"), table->serverid);
+	LakeFiles *files = files_connect(option_value(table->options, "path"), table->serverid, user);
 
 	files_list(files);
 	return files;
 }
 
 LakeFiles *
-files_of_query(Relation relation, MemoryContext query)
+files_of_scan(EState *estate, Index table)
 {
+	Relation relation = ExecOpenScanRelation(estate, table, estate->es_top_eflags);
+	MemoryContext query = estate->es_query_cxt;
+	Oid user = scanning_user(estate, table);
 	dlist_iter cursor;
 
 	dlist_foreach(cursor, &shared_files)
 	{
 		LakeFiles *known = dlist_container(LakeFiles, link, cursor.cur);
 
-		if (known->query == query && known->table == RelationGetRelid(relation))
+		if (known->query == query && known->table == RelationGetRelid(relation) &&
+			known->user == user)
 			return known;
 	}
 	MemoryContext caller = MemoryContextSwitchTo(query);
-	LakeFiles *files = files_of_table(relation);
+	LakeFiles *files = files_of_table(relation, user);
 
 	MemoryContextSwitchTo(caller);
 	files->query = query;
 	files->table = RelationGetRelid(relation);
+	files->user = user;
 	dlist_push_head(&shared_files, &files->link);
 	return files;
 }
@@ -235,11 +241,28 @@ percent_decoded(const char *text, size_t length)
 	return pg_any_to_server(decoded, count, PG_UTF8);
 }
 
+/* A path need not be valid text. */
+static void
+name_path(void *path)
+{
+	errcontext("file \"%.*s\"",
+			   pg_encoding_verifymbstr(GetDatabaseEncoding(), path, (int) strlen(path)),
+			   (const char *) path);
+}
+
+ErrorContextCallback
+file_error_context(const char *path)
+{
+	return (ErrorContextCallback){error_context_stack, name_path, unconstify(char *, path)};
+}
+
 List *
 partition_values(const char *path)
 {
+	ErrorContextCallback context = file_error_context(path);
 	List *values = NIL;
 
+	error_context_stack = &context;
 	for (const char *end; (end = strchr(path, '/')) != NULL; path = end + 1)
 	{
 		const char *equals = memchr(path, '=', end - path);
@@ -252,6 +275,7 @@ partition_values(const char *path)
 		values = lappend(values, makeDefElem(percent_decoded(path, equals - path),
 											 is_null ? NULL : (Node *) makeString(value), -1));
 	}
+	error_context_stack = context.previous;
 	return values;
 }
 

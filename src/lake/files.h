@@ -3,7 +3,7 @@
 #define LASER_LAKE_FILES_H
 
 #include "lib/ilist.h"
-#include "nodes/pg_list.h"
+#include "nodes/execnodes.h"
 #include "utils/relcache.h"
 
 #include "lake/convert.h"
@@ -28,18 +28,19 @@ typedef struct LakeFiles
 	dlist_node link;
 	MemoryContext query;
 	Oid table;
+	Oid user;
 	uint64 bytes_reported;
 } LakeFiles;
 
-/* With the current user's mapping for the server. It checks no privilege, and lists nothing. */
-LakeFiles *files_connect(const char *path, Oid server);
+/* `user` is as for store_options(). It checks no privilege, and lists nothing. */
+LakeFiles *files_connect(const char *path, Oid server, Oid user);
 void files_list(LakeFiles *files);
 
 /* Both, for a foreign table. */
-LakeFiles *files_of_table(Relation relation);
+LakeFiles *files_of_table(Relation relation, Oid user);
 
-/* The same files for all that one query does with the table. They are closed with `query`. */
-LakeFiles *files_of_query(Relation relation, MemoryContext query);
+/* The same files for all that one query does with the table. They are closed with it. */
+LakeFiles *files_of_scan(EState *estate, Index table);
 
 void files_close(LakeFiles *files);
 
@@ -54,6 +55,9 @@ int files_find_field(const LakeFiles *files, const Target *column);
 
 /* Any thread may call this. */
 _Noreturn void lake_raise(LakeError *error);
+
+/* To push on the error context stack. */
+ErrorContextCallback file_error_context(const char *path);
 
 /* The folders named key=value above a file, as DefElems. A NULL value has no argument. */
 List *partition_values(const char *path);

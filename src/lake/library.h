@@ -104,7 +104,7 @@ typedef struct LakeLibrary
 	int (*file_group_count)(const LakeFile *file);
 	int64_t (*file_group_rows)(const LakeFile *file, int group);
 
-	/* A field's least and greatest value in a group, as two rows; NULL if that is not certain. */
+	/* Two rows between which a field's values in a group lie; NULL if that is not certain. */
 	const LakeBatch *(*file_range)(LakeFile *file, int group, int field);
 
 	/* The number of a field's distinct values in a group, if the writer has noted it; or 0. */

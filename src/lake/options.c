@@ -9,6 +9,9 @@
 #include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "nodes/pathnodes.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -89,19 +92,37 @@ option_value(const List *options, const char *name)
 	return NULL;
 }
 
-static List *
-mapping_options(Oid server)
+/* A partition is scanned with its parent's privileges. */
+Oid
+scanning_user(const EState *estate, Index table)
 {
-	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, GetUserId(), server) &&
+	ListCell *cell;
+
+	foreach (cell, estate->es_plannedstmt->appendRelations)
+	{
+		const AppendRelInfo *member = lfirst(cell);
+
+		if (member->child_relid == table && OidIsValid(member->parent_reloid))
+			return scanning_user(estate, member->parent_relid);
+	}
+	return entry_check_as_user(estate, rt_fetch(table, estate->es_range_table));
+}
+
+static List *
+mapping_options(Oid server, Oid user)
+{
+	if (!OidIsValid(user))
+		user = GetUserId();
+	if (!SearchSysCacheExists2(USERMAPPINGUSERSERVER, user, server) &&
 		!SearchSysCacheExists2(USERMAPPINGUSERSERVER, InvalidOid, server))
 		return NIL;
-	return GetUserMapping(GetUserId(), server)->options;
+	return GetUserMapping(user, server)->options;
 }
 
 StoreOptions
-store_options(const char *path, Oid server)
+store_options(const char *path, Oid server, Oid user)
 {
-	List *all = list_concat(GetForeignServer(server)->options, mapping_options(server));
+	List *all = list_concat(GetForeignServer(server)->options, mapping_options(server, user));
 	const char *timeout = option_value(all, "timeout");
 	const char *instance = option_value(all, "instance_credentials");
 	StoreOptions options = {
@@ -114,6 +135,9 @@ store_options(const char *path, Oid server)
 		.timeout_seconds = timeout != NULL ? atoi(timeout) : DEFAULT_TIMEOUT_SECONDS,
 	};
 
+	if (path == NULL)
+		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
+				errmsg("the foreign table needs the option \"path\""));
 	if ((options.access_key == NULL) != (options.secret_key == NULL))
 		ereport(ERROR, errcode(ERRCODE_FDW_OPTION_NAME_NOT_FOUND),
 				errmsg("the user mapping needs both access_key and secret_key, or neither"));

@@ -3,14 +3,18 @@
 #define LASER_LAKE_OPTIONS_H
 
 #include "fmgr.h"
-#include "nodes/pg_list.h"
+#include "nodes/execnodes.h"
 
 #include "lake/library.h"
 
 /* NULL if it is not set. */
 const char *option_value(const List *options, const char *name);
 
-StoreOptions store_options(const char *path, Oid server);
+/* With the keys of the mapping for `user`, or for the current one if that is InvalidOid. */
+StoreOptions store_options(const char *path, Oid server, Oid user);
+
+/* The owner of the view through which a query scans a table, or InvalidOid. */
+Oid scanning_user(const EState *estate, Index table);
 
 /* Checks the form of a path. A local one needs the privileges of `local_role`. */
 void check_path(const char *path, Oid local_role);

@@ -313,7 +313,7 @@ end_source(MorselSource *source)
 }
 
 MorselSource *
-lake_source_create(Relation relation, MemoryContext query, int column_count,
+lake_source_create(Relation relation, LakeFiles *files, int column_count,
 				   const AttrNumber *attributes, int sampled_groups, atomic_ullong *bytes_read)
 {
 	LakeSource *self = palloc0(sizeof(LakeSource));
@@ -324,7 +324,7 @@ lake_source_create(Relation relation, MemoryContext query, int column_count,
 								  .unpack = unpack_morsel,
 								  .release = release_morsel,
 								  .end = end_source};
-	self->files = files_of_query(relation, query);
+	self->files = files;
 	self->context =
 		AllocSetContextCreate(CurrentMemoryContext, "laser scan of files", ALLOCSET_SMALL_SIZES);
 	self->scratch = AllocSetContextCreate(self->context, "laser file", ALLOCSET_SMALL_SIZES);

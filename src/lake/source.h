@@ -12,7 +12,7 @@
  * If `sampled_groups` is not 0, it delivers only the first part of about that many groups.
  * Otherwise `bytes_read` grows as morsels are released, by what planning has read too.
  */
-MorselSource *lake_source_create(Relation relation, MemoryContext query, int column_count,
+MorselSource *lake_source_create(Relation relation, LakeFiles *files, int column_count,
 								 const AttrNumber *attributes, int sampled_groups,
 								 atomic_ullong *bytes_read);
 

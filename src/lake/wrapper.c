@@ -30,7 +30,8 @@ typedef struct RowCursor
 {
 	Relation relation;
 	const Scan *plan; /* NULL for ANALYZE */
-	MemoryContext query;
+	EState *estate;
+	LakeFiles *files;      /* listed when the first row is wanted */
 	MemoryContext context; /* of one pass over the files */
 	int column_count;
 	AttrNumber *attributes;
@@ -59,7 +60,6 @@ cursor_create(Relation relation, const Bitmapset *wanted)
 	RowCursor *cursor = palloc0(sizeof(RowCursor));
 
 	cursor->relation = relation;
-	cursor->query = CurrentMemoryContext;
 	cursor->context =
 		AllocSetContextCreate(CurrentMemoryContext, "laser foreign scan", ALLOCSET_DEFAULT_SIZES);
 	cursor->attributes = palloc(descriptor->natts * sizeof(AttrNumber));
@@ -119,10 +119,12 @@ cursor_next_group(RowCursor *cursor)
 {
 	Morsel *morsel = &cursor->morsel;
 
+	if (cursor->files == NULL)
+		cursor->files = files_of_scan(cursor->estate, cursor->plan->scanrelid);
 	if (cursor->source == NULL)
 	{
 		cursor->pool = pool_create_in(cursor->context, setting_memory_limit());
-		cursor->source = lake_source_create(cursor->relation, cursor->query, cursor->column_count,
+		cursor->source = lake_source_create(cursor->relation, cursor->files, cursor->column_count,
 											cursor->attributes, 0, &cursor->bytes_read);
 		cursor->source->may_pass = cursor_may_pass;
 		cursor->source->scan = cursor;
@@ -184,7 +186,7 @@ static void
 estimate_size(PlannerInfo *planner, RelOptInfo *scan, Oid table)
 {
 	Relation relation = table_open(table, NoLock);
-	LakeFiles *files = files_of_table(relation);
+	LakeFiles *files = files_of_table(relation, scan->userid);
 
 	scan->tuples = files_estimate_rows(files);
 	scan->pages = (BlockNumber) Min(files_total_size(files) / BLCKSZ + 1, MaxBlockNumber);
@@ -234,6 +236,7 @@ begin_scan(ForeignScanState *state, int flags)
 	RowCursor *cursor = cursor_create(state->ss.ss_currentRelation, wanted);
 
 	cursor->plan = (const Scan *) state->ss.ps.plan;
+	cursor->estate = state->ss.ps.state;
 	state->fdw_state = cursor;
 }
 
@@ -278,6 +281,7 @@ sample_rows(Relation relation, int log_level, HeapTuple *rows, int wanted, doubl
 	Datum *values = palloc(descriptor->natts * sizeof(Datum));
 	bool *nulls = palloc(descriptor->natts * sizeof(bool));
 
+	cursor->files = files_of_table(relation, InvalidOid);
 	for (*total = *dead = 0; cursor_advance(cursor); ++*total)
 	{
 		double place =
@@ -295,13 +299,14 @@ sample_rows(Relation relation, int log_level, HeapTuple *rows, int wanted, doubl
 		MemoryContextReset(scratch);
 	}
 	cursor_rewind(cursor);
+	files_close(cursor->files);
 	return (int) Min(*total, wanted);
 }
 
 static bool
 start_analyze(Relation relation, AcquireSampleRowsFunc *sampler, BlockNumber *pages)
 {
-	LakeFiles *files = files_of_table(relation);
+	LakeFiles *files = files_of_table(relation, InvalidOid);
 
 	*sampler = sample_rows;
 	*pages = (BlockNumber) Min(files_total_size(files) / BLCKSZ + 1, MaxBlockNumber);

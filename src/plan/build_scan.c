@@ -185,11 +185,12 @@ create_table_scan(Builder *builder, Rel *scan, int sampled_groups)
 		attributes[i] = (AttrNumber) list_nth_int(linitial(scan->sources), positions[i]);
 	Relation relation = ExecOpenScanRelation(estate, scan->table, estate->es_top_eflags);
 
-	spec.source = relation_is_lake(relation)
-					  ? lake_source_create(relation, estate->es_query_cxt, list_length(read),
-										   attributes, sampled_groups, &spec.stats->bytes_read)
-					  : table_source_create(relation, estate->es_snapshot, list_length(read),
-											attributes, sampled_groups);
+	spec.source =
+		relation_is_lake(relation)
+			? lake_source_create(relation, files_of_scan(estate, scan->table), list_length(read),
+								 attributes, sampled_groups, &spec.stats->bytes_read)
+			: table_source_create(relation, estate->es_snapshot, list_length(read), attributes,
+								  sampled_groups);
 	spec.source_shape = shape_of(builder, read);
 	builder->sources = lappend(builder->sources, spec.source);
 

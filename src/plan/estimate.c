@@ -277,7 +277,7 @@ estimate_scan(Builder *builder, Rel *scan)
 								   : NULL;
 	PlannerInfo *stock =
 		relation_is_laser(relation) || in_files != NULL ? NULL : stock_planner_for(builder, scan);
-	double rows = in_files != NULL ? lake_estimate(relation, estate->es_query_cxt,
+	double rows = in_files != NULL ? lake_estimate(relation, files_of_scan(estate, scan->table),
 												   linitial(scan->sources), in_files)
 				  : stock != NULL  ? stock->simple_rel_array[1]->tuples
 								   : table_estimate_rows(relation);

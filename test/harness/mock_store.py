@@ -20,8 +20,10 @@ class MockStore(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Request)
         self.objects: dict[str, bytes] = {}
         self.delay = 0.0  # of each ranged read
-        self.fault: tuple[int, str] | None = None  # the status and message of each GET
+        self.fault: tuple[int, str, str] | None = None  # each GET's status, code and message
         self.refusals = 0
+        self.access_key: str | None = None  # that each GET must carry
+        self.ignores_ranges = False
         self.reads: list[tuple[str, int]] = []  # the key and size of each
         self.waiting: list[str] = []
         self.most_waiting = 0
@@ -58,9 +60,12 @@ class Request(http.server.BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.server.fault is not None:
             self.server.refusals += 1
-            status, message = self.server.fault
-            error = f"<Error><Code>Refused</Code><Message>{message}</Message></Error>"
+            status, code, message = self.server.fault
+            error = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
             return self.reply(status, error.encode())
+        key = self.server.access_key
+        if key is not None and f"={key}/" not in self.headers.get("Authorization", ""):
+            return self.reply(403, b"")
         if "Range" in self.headers:
             return self.read()
         prefix = parse_qs(urlsplit(self.path).query).get("prefix", [""])[0]
@@ -80,6 +85,8 @@ class Request(http.server.BaseHTTPRequestHandler):
         time.sleep(store.delay)
         store.waiting.remove(self.key)
         body = store.objects[self.key]
+        if store.ignores_ranges:
+            return self.reply(200, body)
         self.reply(206, body[first : last + 1], Content_Range=f"bytes {first}-{last}/{len(body)}")
 
 

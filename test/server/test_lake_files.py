@@ -30,6 +30,11 @@ def counted(db, query, label):
     return int(re.findall(rf"{label}: (\d+)", db.explain(query, "ANALYZE"))[0])
 
 
+def peak_kilobytes(db):
+    status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+
 def test_columns_match_by_name_across_files(db, folder):
     write(folder / "1.parquet", a=pa.array([1], pa.int32()), b=["x"])
     write(folder / "2.orc", c=[2.5], b=["y"], a=[2**40])
@@ -69,6 +74,40 @@ def test_glob_does_not_enter_folders_that_it_cannot_match(db, folder):
         attach(db, folder / "*.parquet")
     finally:
         (folder / "lost+found").rmdir()
+
+
+def test_link_back_to_a_folder_above_repeats_no_file(db, folder):
+    write(folder / "sub/a.parquet", n=[1])
+    (folder / "sub/top").symlink_to(folder)
+    attach(db, folder)
+    assert db.rows("TABLE t") == [(1,)]
+
+
+def test_orc_columns_with_ambiguous_names(db, folder):
+    table = pa.Table.from_arrays([[1], [{"b": 2}], [3], [4]], ["a.b", "a", "twin", "twin"])
+    pyarrow.orc.write_table(table, folder / "a.orc")
+    db.execute(f"""CREATE FOREIGN TABLE t ("a.b" text, twin int)
+        SERVER laser_files OPTIONS (path '{folder}')""")
+    assert (db.value('SELECT "a.b" FROM t'), db.value("SELECT twin FROM t")) == ("1", 3)
+
+
+@pytest.mark.parametrize("mode", ["off", "require"])
+def test_orc_files_are_skipped_by_their_integers_and_dates(db, folder, mode):
+    for k in (-1, 0, 1):
+        values = [10 * k, None, 10 * k + 9]
+        day = pa.array(values, pa.date32())
+        write(folder / f"{k}.orc", nested=[{"n": [99]}] * 3, n=values, day=day)
+    attach(db, folder)
+    db.execute(f"SET laser.mode = {mode}")
+    for condition, rows, stripes in (
+        ("n = -10", 1, 1),
+        ("n BETWEEN 9 AND 10", 2, 2),
+        ("day >= '1970-01-20'", 1, 1),
+        ("day < '1970-01-01'", 2, 1),
+        ("n IS NULL", 3, 3),
+    ):
+        query = f"SELECT count(*) FROM t WHERE {condition}"
+        assert (db.value(query), counted(db, query, "Row Groups Read")) == (rows, stripes)
 
 
 @pytest.mark.parametrize(
@@ -118,16 +157,12 @@ def test_pruned_file_may_be_bad_and_skipping_loses_no_row(db, folder, mode):
 def test_many_files_take_memory_only_while_they_are_read(db, folder):
     write(folder / "0.parquet", **{f"c{n}": range(100) for n in range(30)})
     attach(db, folder)
-    status = Path(f"/proc/{db.info.backend_pid}/status")
-
-    def peak_kilobytes():
-        db.execute("SELECT sum(c1 + c2) FROM t")
-        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0])
-
-    before = peak_kilobytes()
+    db.execute("SELECT sum(c1 + c2) FROM t")
+    before = peak_kilobytes(db)
     for number in range(1, 1500):
         (folder / f"{number}.parquet").hardlink_to(folder / "0.parquet")
-    assert peak_kilobytes() - before < 15_000
+    assert db.value("SELECT sum(c1 + c2) FROM t") == 1500 * 9900
+    assert peak_kilobytes(db) - before < 15_000
 
 
 @pytest.mark.parametrize("threads", [1, 4])
@@ -246,6 +281,56 @@ def test_page_past_the_memory_limit_is_refused(db, folder):
     assert_refused(db, "SELECT length(s) FROM t", "a.parquet", "laser.memory_limit")
 
 
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def assert_refused_cheaply(db, path, data, cause):
+    path.write_bytes(data)
+    db.execute("SET laser.memory_limit = '64MB'")
+    before = peak_kilobytes(db)
+    assert_refused(db, "SELECT length(s) FROM t", path, cause)
+    assert peak_kilobytes(db) - before < 64_000
+
+
+@pytest.mark.parametrize("claim", [50 << 20, 1 << 44])
+def test_orc_strings_that_claim_too_much_are_refused(db, folder, claim):
+    path = folder / "a.orc"
+    lengths = [300 + n * n * 37 % 500 for n in range(10)]
+    write(path, s=["x" * length for length in lengths])
+    attach(db, path)
+    data = path.read_bytes()
+    start = data.index(b"".join(length.to_bytes(2, "big") for length in lengths)) - 2
+    ten_times = b"\x3f" + claim.to_bytes(8, "big")
+    forged = data[:start] + ten_times + data[start + len(ten_times) :]
+    assert_refused_cheaply(db, path, forged, "laser.memory_limit")
+
+
+def test_footers_that_claim_too_much_are_refused(db, folder):
+    path = folder / "a"
+    write(path, s=["x"])
+    attach(db, path)
+
+    groups_of_columns = b"\x15\x02\x39\xfc" + varint(1000) + b"\x19\xfc" + varint(1_000_000)
+    parquet = b"PAR1" + groups_of_columns + len(groups_of_columns).to_bytes(4, "little") + b"PAR1"
+    assert_refused_cheaply(db, path, parquet, "laser.memory_limit")
+
+    def member(number, content):
+        return varint(number << 3 | 2) + varint(len(content)) + content
+
+    row = b"\x08\x0c" + member(2, b"\x01") + member(3, b"s")
+    lists = [b"\x08\x0a" + member(2, varint(child)) for child in range(2, 100_000)]
+    footer = b"".join(member(4, kind) for kind in [row, *lists, b"\x08\x03"])
+    postscript = b"\x08" + varint(len(footer)) + b"\x10\x00" + member(8000, b"ORC")
+    orc = b"ORC" + footer + postscript + bytes([len(postscript)])
+    assert_refused_cheaply(db, path, orc, "nested too deeply")
+
+
+def test_name_that_is_not_text_names_the_file(db, folder):
+    write(folder / "k=%ff/a.parquet", n=[1])
+    assert_refused(db, f"SELECT laser.attach('t', '{folder}')", "a.parquet", "invalid byte")
+
+
 def test_long_values_are_read_a_few_at_a_time(db, folder):
     values = pa.table({"s": [f"{n:>100000}" for n in range(400)]})
     options = {"use_dictionary": False, "write_batch_size": 8}
@@ -268,6 +353,7 @@ def test_failed_export_leaves_the_old_file_and_nothing_else(db, folder):
     for query, cause in (
         ("SELECT 1 / (200000 - n) FROM generate_series(1, 200000) n", "division by zero"),
         ("SELECT date 'infinity' AS day", "infinite"),
+        ("SELECT '[0:1]={1,2}'::int[]", "first subscript"),
         ("SELECT 1 AS n; SELECT 2", "only one query"),
         ("SELECT 1 AS n, 2 AS n", "more than once"),
     ):

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 
 from harness.mock_store import mock_store
-from harness.object_store import BUCKET, SECRET_KEY, server_definition
+from harness.object_store import ACCESS_KEY, BUCKET, SECRET_KEY, server_definition
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -103,12 +103,39 @@ def test_object_that_is_replaced_by_one_of_its_size_is_refused(db, store):
 
 def test_refusal_that_quotes_the_secret_is_censored(db, store):
     store.objects["t/a"] = parquet(a=[1])
-    store.fault = (403, f"{SECRET_KEY} is wrong")
+    store.fault = (403, "AccessDenied", f"{SECRET_KEY} is wrong")
     message = refusal(lambda: attach(db))
     assert f"s3://{BUCKET}/t" in message and "*** is wrong" in message
     assert "secret" not in refusal(
         lambda: db.execute("SELECT laser.attach('t', 's3://a:secret@b')")
     )
+
+
+def test_busy_store_is_asked_three_times(db, store):
+    store.objects["t"] = parquet(a=[1])
+    store.fault = (503, "SlowDown", "")
+    assert f"s3://{BUCKET}/t" in refusal(lambda: attach(db))
+    assert store.refusals == 3
+
+
+def test_store_that_ignores_ranges_gives_an_error(db, store):
+    store.objects["t"] = parquet(1000, a=range(100_000))
+    store.ignores_ranges = True
+    assert f"s3://{BUCKET}/t" in refusal(lambda: attach(db))
+
+
+@pytest.mark.parametrize("mode", ["off", "require"])
+def test_view_reads_with_its_owners_keys(db, store, database, mode):
+    store.objects["t"] = parquet(a=[1])
+    store.access_key = ACCESS_KEY
+    attach(db)
+    db.execute(f"""CREATE TABLE parent (a bigint) PARTITION BY LIST (a);
+        ALTER TABLE parent ATTACH PARTITION t DEFAULT;
+        CREATE VIEW v AS TABLE t UNION ALL TABLE parent;
+        CREATE ROLE {database}_reader; GRANT SELECT ON t, v TO {database}_reader;
+        SET ROLE {database}_reader; SET laser.mode = {mode}""")
+    assert db.rows("TABLE v") == [(1,), (1,)]
+    assert "ACCESS_DENIED" in refusal(lambda: db.execute("TABLE v UNION ALL TABLE t"))
 
 
 def test_https_needs_a_trusted_certificate(db, folder):

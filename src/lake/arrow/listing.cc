@@ -1,5 +1,6 @@
 /* Which files a path stands for. */
 #include <fnmatch.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <set>
@@ -61,9 +62,21 @@ struct Match
 	}
 };
 
+using Lineage = std::set<std::pair<dev_t, ino_t>>;
+
+/* False for a link back to a folder that is being listed, which would repeat its files. */
+static bool
+enter(const std::string &folder, Lineage &lineage)
+{
+	struct stat status;
+
+	return stat(folder.c_str(), &status) != 0 ||
+		   lineage.emplace(status.st_dev, status.st_ino).second;
+}
+
 /* S3 lists a whole tree in few requests. Elsewhere only the folders that may match are entered. */
 static void
-collect(const Store &store, const std::string &folder, const Match &start,
+collect(const Store &store, const std::string &folder, const Match &start, Lineage lineage,
 		std::vector<fs::FileInfo> &files)
 {
 	size_t depth = components(folder).size();
@@ -71,6 +84,8 @@ collect(const Store &store, const std::string &folder, const Match &start,
 
 	if (store.is_cancelled())
 		throw Problem("57014", "the listing was cancelled");
+	if (store.is_local() && !enter(folder, lineage))
+		return;
 	selector.base_dir = folder;
 	selector.recursive = store.scheme == "s3://";
 	selector.allow_not_found = true;
@@ -85,7 +100,7 @@ collect(const Store &store, const std::string &folder, const Match &start,
 		if (entry.IsFile() && match.places.contains(match.pattern.size()))
 			files.push_back(std::move(entry));
 		else if (entry.IsDirectory() && !selector.recursive && !match.places.empty())
-			collect(store, entry.path(), match, files);
+			collect(store, entry.path(), match, lineage, files);
 	}
 }
 
@@ -109,7 +124,7 @@ find_files(const Store &store)
 	Match start = {pattern, {}};
 
 	start.reach(0);
-	collect(store, path.substr(0, base_length), start, files);
+	collect(store, path.substr(0, base_length), start, {}, files);
 	std::ranges::sort(files, fs::FileInfo::ByPath());
 	return files;
 }

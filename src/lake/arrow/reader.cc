@@ -58,6 +58,7 @@ struct File
 	std::shared_ptr<parquet::FileMetaData> metadata; /* null for ORC */
 	parquet::arrow::SchemaManifest manifest;
 	std::vector<Range> stripes;
+	std::map<int, Bounds> bounds; /* of all stripes together */
 };
 
 struct LakeFile
@@ -72,6 +73,7 @@ struct LakeGroup
 	std::shared_ptr<File> file;
 	int number;
 	std::vector<int> fields;
+	bool reads_all_fields = false;
 	int64_t rows_left;
 	int64_t stored_bytes = 0;
 	int64_t batch_rows;
@@ -138,6 +140,7 @@ describe_orc(File &file, const std::shared_ptr<arrow::io::RandomAccessFile> &inp
 	auto reader = take(ORCFileReader::Open(input, &file.store->pool));
 
 	file.schema = take(reader->ReadSchema());
+	file.bounds = orc_bounds(reader->GetSerializedFileTail(), *file.schema);
 	for (int64_t i = 0; i < reader->NumberOfStripes(); i++)
 	{
 		auto stripe = reader->GetStripeInformation(i);
@@ -164,9 +167,9 @@ describe(File &file)
 	if (magic == "PAR1" && end != magic)
 		throw Problem(SQLSTATE_BAD_FILE, "the file is truncated or damaged: it has no footer");
 	if (magic == "PAR1")
-		describe_parquet(file, input);
+		parse_within_limits(*file.store, false, [&] { describe_parquet(file, input); });
 	else if (magic.starts_with("ORC"))
-		describe_orc(file, input);
+		parse_within_limits(*file.store, true, [&] { describe_orc(file, input); });
 	else
 		throw Problem(SQLSTATE_BAD_FILE, magic == "PARE" ? "the file is encrypted"
 														 : "the file is neither Parquet nor ORC");
@@ -286,25 +289,51 @@ means_the_same(const arrow::DataType &bound, const arrow::DataType &column)
 		   (is_instant(bound) && is_instant(column));
 }
 
+static arrow::ScalarVector
+row_group_bounds(const File &file, int group, int field)
+{
+	auto statistics = statistics_of(file, group, field);
+	std::shared_ptr<arrow::Scalar> least, greatest;
+
+	if (statistics == nullptr || !has_exact_bounds(file, *statistics))
+		return {};
+	check(parquet::arrow::StatisticsAsScalars(*statistics, &least, &greatest));
+	if (!means_the_same(*least->type, *file.schema->field(field)->type()))
+		return {};
+	return {least, greatest};
+}
+
+static arrow::ScalarVector
+stripe_bounds(const File &file, int, int field)
+{
+	auto found = file.bounds.find(field);
+	auto scalar = [&](int64_t value) -> std::shared_ptr<arrow::Scalar>
+	{
+		if (file.schema->field(field)->type()->id() == arrow::Type::DATE32)
+			return std::make_shared<arrow::Date32Scalar>((int32_t) value);
+		return std::make_shared<arrow::Int64Scalar>(value);
+	};
+
+	if (found == file.bounds.end())
+		return {};
+	return {scalar(found->second.least), scalar(found->second.greatest)};
+}
+
 static const LakeBatch *
 file_range(LakeFile *handle, int group, int field)
 {
+	const File &file = *handle->file;
 	LakeError ignored;
 	auto find = [&]
 	{
-		auto statistics = statistics_of(*handle->file, group, field);
-		std::shared_ptr<arrow::Scalar> least, greatest;
+		auto bounds =
+			(file.metadata != nullptr ? row_group_bounds : stripe_bounds)(file, group, field);
 
-		if (statistics == nullptr || !has_exact_bounds(*handle->file, *statistics))
+		if (bounds.empty())
 			return;
-		check(parquet::arrow::StatisticsAsScalars(*statistics, &least, &greatest));
+		auto builder = take(arrow::MakeBuilder(bounds[0]->type, arrow::system_memory_pool()));
 
-		const auto &type = *handle->file->schema->field(field)->type();
-		auto builder = take(arrow::MakeBuilder(least->type, arrow::system_memory_pool()));
-
-		if (!means_the_same(*least->type, type))
-			return;
-		check(builder->AppendScalars({least, greatest}));
+		check(builder->AppendScalars(bounds));
 		check(arrow::ExportArray(*take(builder->Finish()), &handle->range.array,
 								 &handle->range.schema));
 	};
@@ -374,16 +403,25 @@ start_row_group(LakeGroup &group)
 	group.batches = take(group.parquet->GetRecordBatchReader({group.number}, leaves));
 }
 
+/* ORC's reader takes a dot in a name for a path, and of two namesakes it takes the last. */
 static void
 start_stripe(LakeGroup &group)
 {
+	const arrow::Schema &schema = *group.file->schema;
 	std::vector<std::string> names;
 
 	for (int index : group.fields)
-		names.push_back(group.file->schema->field(index)->name());
+	{
+		const std::string &name = names.emplace_back(schema.field(index)->name());
+
+		group.reads_all_fields |=
+			name.find('.') != std::string::npos || schema.GetFieldIndex(name) != index;
+	}
 	group.orc = take(ORCFileReader::Open(group.input, &group.file->store->pool));
 	group.file->store->pool.admit(group.stored_bytes);
-	group.batches = take(group.orc->GetStripeReader(group.number, group.batch_rows, names));
+	group.batches = take(
+		group.orc->GetStripeReader(group.number, group.batch_rows,
+								   group.reads_all_fields ? std::nullopt : std::optional(names)));
 }
 
 static void
@@ -394,6 +432,8 @@ read_batch(LakeGroup &group)
 
 	auto batch = take(group.batches->Next());
 
+	if (batch != nullptr && group.reads_all_fields)
+		batch = take(batch->SelectColumns(group.fields));
 	if (batch == nullptr ||
 		batch->num_rows() > std::min<int64_t>(group.rows_left, LAKE_BATCH_ROWS) ||
 		batch->num_columns() != (int) group.fields.size())
@@ -406,8 +446,12 @@ read_batch(LakeGroup &group)
 static const LakeBatch *
 group_next(LakeGroup *group, bool *is_last, LakeError *error)
 {
+	const File &file = *group->file;
+	auto read = [&]
+	{ parse_within_limits(*file.store, file.metadata == nullptr, [&] { read_batch(*group); }); };
+
 	group->batch.clear();
-	bool was_read = read_guarded(*group->file, error, [&] { read_batch(*group); });
+	bool was_read = read_guarded(file, error, read);
 
 	*is_last = group->rows_left == 0;
 	return was_read ? &group->batch : nullptr;

@@ -53,16 +53,22 @@ LimitedPool::LimitedPool(int64_t bytes) : ProxyMemoryPool(arrow::system_memory_p
 {
 }
 
-static arrow::Status
+arrow::Status
 over_limit()
 {
 	return arrow::Status::OutOfMemory("it needs more memory than laser.memory_limit");
 }
 
+int64_t
+LimitedPool::room() const
+{
+	return limit - bytes_allocated();
+}
+
 void
 LimitedPool::admit(int64_t size) const
 {
-	if (size > limit - bytes_allocated())
+	if (size > room())
 		check(over_limit());
 }
 
@@ -75,14 +81,13 @@ LimitedPool::has_ample_room(int64_t size) const
 arrow::Status
 LimitedPool::Allocate(int64_t size, int64_t alignment, uint8_t **out)
 {
-	return size > limit - bytes_allocated() ? over_limit()
-											: ProxyMemoryPool::Allocate(size, alignment, out);
+	return size > room() ? over_limit() : ProxyMemoryPool::Allocate(size, alignment, out);
 }
 
 arrow::Status
 LimitedPool::Reallocate(int64_t old_size, int64_t new_size, int64_t alignment, uint8_t **pointer)
 {
-	return new_size - old_size > limit - bytes_allocated()
+	return new_size - old_size > room()
 			   ? over_limit()
 			   : ProxyMemoryPool::Reallocate(old_size, new_size, alignment, pointer);
 }

@@ -38,11 +38,14 @@ take(arrow::Result<T> result)
 bool guarded(LakeError *error, const char *verb, const std::string &path,
 			 const std::function<void()> &work);
 
+arrow::Status over_limit();
+
 /* Refuses an allocation past the limit before the memory is taken. */
 class LimitedPool : public arrow::ProxyMemoryPool
 {
   public:
 	explicit LimitedPool(int64_t bytes);
+	int64_t room() const;
 	void admit(int64_t size) const;
 	bool has_ample_room(int64_t size) const;
 	arrow::Status Allocate(int64_t size, int64_t alignment, uint8_t **out) override;
@@ -91,6 +94,9 @@ struct Store
 	}
 };
 
+/* Runs `work`, and refuses a file that makes it take too much memory or stack outside the pool. */
+void parse_within_limits(const Store &store, bool is_orc, const std::function<void()> &work);
+
 /* On a thread of its own, which takes no signals and which nobody has to wait for. */
 std::shared_future<void> start_in_background(std::function<void()> work);
 
@@ -129,6 +135,15 @@ std::shared_ptr<arrow::io::RandomAccessFile> open_input(const std::shared_ptr<St
 
 /* Of a file that is not on S3. It waits for the file system. */
 void require_unchanged(const Store &store, int entry);
+
+struct Bounds
+{
+	int64_t least;
+	int64_t greatest;
+};
+
+/* Those of an ORC file's integer and date fields that can be trusted, by the fields' numbers. */
+std::map<int, Bounds> orc_bounds(const std::string &tail, const arrow::Schema &schema);
 
 void add_store_functions(LakeLibrary &library);
 void add_reader_functions(LakeLibrary &library);
