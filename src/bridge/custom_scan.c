@@ -6,6 +6,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/snapmgr.h"
 
+#include "bridge/batch_insert.h"
 #include "bridge/custom_scan.h"
 #include "bridge/datum.h"
 #include "bridge/execution.h"
@@ -24,6 +25,7 @@ typedef struct LaserState
 	LaserQuery query;
 	int eflags;
 	bool reads_all_rows;
+	BatchInsert *insert; /* if the node above lets rows bypass it */
 	ValueType *types;
 	int *positions;
 
@@ -106,6 +108,22 @@ fetch_batch(LaserState *self)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Returns whether rows have gone straight into the table of an INSERT. */
+static bool
+insert_rows(LaserState *self)
+{
+	Instrumentation *instrument = self->scan.ss.ps.instrument;
+
+	if (self->insert == NULL || self->second_opinion != NULL || self->has_ended)
+		return false;
+	int count = batch_insert_rows(self->insert, self->batch, self->positions, self->row);
+
+	self->row += count;
+	if (instrument != NULL)
+		instrument->tuplecount += count;
+	return count > 0;
+}
+
 static TupleTableSlot *
 laser_exec(CustomScanState *node)
 {
@@ -114,9 +132,11 @@ laser_exec(CustomScanState *node)
 	ExprContext *context = node->ss.ps.ps_ExprContext;
 
 	ResetExprContext(context);
-	if (self->second_opinion == NULL && !self->has_ended &&
-		(self->batch == NULL || self->row == self->batch->count))
-		fetch_batch(self);
+	do
+		if (self->second_opinion == NULL && !self->has_ended &&
+			(self->batch == NULL || self->row == self->batch->count))
+			fetch_batch(self);
+	while (self->has_delivered && insert_rows(self));
 	if (self->second_opinion != NULL)
 	{
 		TupleTableSlot *stock = ExecProcNode(self->second_opinion);
@@ -222,15 +242,17 @@ static const CustomScanMethods scan_methods = {"Laser", create_state};
 void
 custom_scan_expect_all_rows(PlanState *node)
 {
-	bool is_inserted = IsA(node, ModifyTableState);
+	ModifyTableState *insert = IsA(node, ModifyTableState) ? (ModifyTableState *) node : NULL;
 
-	node = is_inserted ? outerPlanState(node) : node;
+	node = insert != NULL ? outerPlanState(node) : node;
 	if (!IsA(node, CustomScanState) || ((CustomScanState *) node)->methods != &exec_methods)
 		return;
 	LaserState *self = (LaserState *) node;
 
 	/* A volatile function in a stock subplan may look at the rows inserted so far. */
-	self->reads_all_rows = !is_inserted || self->lifting->stock_rels == NIL;
+	self->reads_all_rows = insert == NULL || self->lifting->stock_rels == NIL;
+	if (insert != NULL && self->reads_all_rows)
+		self->insert = batch_insert_create(insert);
 }
 
 List *

@@ -12,6 +12,7 @@
 
 #include "bridge/datum.h"
 #include "bridge/settings.h"
+#include "exec/batch.h"
 #include "kernels/decimal.h"
 #include "runtime/crew.h"
 #include "storage/directory.h"
@@ -233,6 +234,91 @@ builder_add(GroupBuilder *builder, RowNumber row, TupleTableSlot *slot)
 	builder->row_count++;
 	builder->raw_size += builder->row_width + outside;
 	charge(builder, outside);
+}
+
+/* Rows that would pass a size, or that have a boxed numeric, are left to builder_add(). */
+static bool
+vectors_fit(const GroupBuilder *builder, const Vector *vectors, int first, int count)
+{
+	uint64 total = builder->raw_size + count * builder->row_width;
+
+	for (int i = 0; i < builder->column_count; i++)
+	{
+		ValueKind kind = builder->columns[i].type.kind;
+		uint64 outside = 0;
+
+		for (int row = first; kind == VALUE_NUMERIC && row < first + count; row++)
+			if (!vector_is_null(&vectors[i], row) &&
+				decimal_is_boxed(*(const Decimal *) vector_value(&vectors[i], kind, row)))
+				return false;
+		for (int row = first; kind == VALUE_BYTES && row < first + count; row++)
+		{
+			uint32 length = ((const ByteString *) vector_value(&vectors[i], kind, row))->length;
+
+			outside +=
+				!vector_is_null(&vectors[i], row) && length > STRING_INLINE_LENGTH ? length : 0;
+		}
+		if (builder->columns[i].raw_size + outside >= COLUMN_RAW_SIZE)
+			return false;
+		total += outside;
+	}
+	return total < GROUP_RAW_SIZE;
+}
+
+/* Returns how many bytes the values take outside the column's array. */
+static size_t
+add_vector(GroupBuilder *builder, ColumnBuffer *column, Vector vector, int first, int count)
+{
+	uint8 *nulls = column->nulls + builder->row_count;
+	size_t outside = 0;
+
+	for (int i = 0; (vector.nulls != NULL || column->dropped) && i < count; i++)
+		column->has_nulls |= nulls[i] = column->dropped || vector.nulls[first + i];
+	if (column->type.kind != VALUE_BYTES)
+	{
+		int64 *words = (int64 *) column->values + builder->row_count;
+
+		for (int i = 0; i < count; i++)
+			memcpy(&words[i], vector_value(&vector, VALUE_INT, first + i), sizeof(int64));
+		return 0;
+	}
+	ByteString *strings = (ByteString *) column->values + builder->row_count;
+
+	for (int i = 0; i < count; i++)
+	{
+		ByteString string = *(const ByteString *) vector_value(&vector, VALUE_BYTES, first + i);
+
+		if (!nulls[i] && string.length > STRING_INLINE_LENGTH)
+		{
+			string.pointer = arena_copy(&builder->arena, string.pointer, string.length);
+			outside += string.length;
+		}
+		strings[i] = string;
+	}
+	return outside;
+}
+
+int
+builder_add_vectors(GroupBuilder *builder, RowNumber row, const Vector *columns, int first,
+					int count)
+{
+	count = Min(count, (int) (CHUNK_MAX_ROWS - builder->row_count));
+	if (!vectors_fit(builder, columns, first, count))
+		return 0;
+	while (builder->row_count + count > builder->capacity)
+		grow_columns(builder);
+	for (int i = 0; i < builder->column_count; i++)
+	{
+		size_t outside = add_vector(builder, &builder->columns[i], columns[i], first, count);
+
+		builder->columns[i].raw_size += outside;
+		builder->raw_size += outside;
+		charge(builder, outside);
+	}
+	for (int i = 0; i < count; i++, builder->row_count++)
+		add_row_number(builder, row + i);
+	builder->raw_size += count * builder->row_width;
+	return count;
 }
 
 uint32

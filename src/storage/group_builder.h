@@ -4,6 +4,7 @@
 
 #include "executor/tuptable.h"
 
+#include "kernels/vector.h"
 #include "storage/page.h"
 
 /* A group ends with the row that passes either size, counted before encoding. */
@@ -22,6 +23,10 @@ void builders_end_transaction(void);
 
 /* Row numbers ascend, and there are at most CHUNK_MAX_ROWS. After an error, only destroy it. */
 void builder_add(GroupBuilder *builder, RowNumber row, TupleTableSlot *slot);
+
+/* Adds rows `first` and on, with numbers from `row`. Returns how many, which may be none. */
+int builder_add_vectors(GroupBuilder *builder, RowNumber row, const Vector *columns, int first,
+						int count);
 
 uint32 builder_row_count(const GroupBuilder *builder);
 bool builder_is_full(const GroupBuilder *builder);

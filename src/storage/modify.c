@@ -66,6 +66,15 @@ multi_insert(Relation relation, TupleTableSlot **slots, int count, CommandId cid
 	report_inserts(relation, count);
 }
 
+int
+vectors_insert(Relation relation, const Vector *columns, int first, int count, CommandId cid)
+{
+	count = writer_load_vectors(relation, columns, first, count, own_stamp(cid));
+	if (count > 0)
+		report_inserts(relation, count);
+	return count;
+}
+
 void
 tuple_insert(Relation relation, TupleTableSlot *slot, CommandId cid, int options,
 			 struct BulkInsertStateData *bulk)

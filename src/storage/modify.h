@@ -4,6 +4,8 @@
 
 #include "access/tableam.h"
 
+#include "kernels/vector.h"
+
 /* Tells that this command shows nobody the TIDs of its rows. Only the latest is remembered. */
 void note_plain_insert(CommandId cid);
 
@@ -11,6 +13,10 @@ void tuple_insert(Relation relation, TupleTableSlot *slot, CommandId cid, int op
 				  struct BulkInsertStateData *bulk);
 void multi_insert(Relation relation, TupleTableSlot **slots, int count, CommandId cid, int options,
 				  struct BulkInsertStateData *bulk);
+
+/* Continues a command's load with as many of the rows as writer_load_vectors() takes. */
+int vectors_insert(Relation relation, const Vector *columns, int first, int count, CommandId cid);
+
 void finish_bulk_insert(Relation relation, int options);
 void tuple_insert_speculative(Relation relation, TupleTableSlot *slot, CommandId cid, int options,
 							  struct BulkInsertStateData *bulk, uint32 token);

@@ -168,6 +168,15 @@ next_buffered_row(const Writer *writer)
 	return group_first(&writer->reservation) + builder_row_count(writer->builder);
 }
 
+static void
+seal_if_due(Writer *writer, Relation relation)
+{
+	if (builder_is_full(writer->builder))
+		seal_buffer(writer, relation);
+	else if (builders_memory() > BUFFER_BUDGET)
+		seal_buffer_of_any_table(largest_writer());
+}
+
 static RowNumber
 buffer_row(Writer *writer, Relation relation, TupleTableSlot *slot)
 {
@@ -179,10 +188,7 @@ buffer_row(Writer *writer, Relation relation, TupleTableSlot *slot)
 	RowNumber row = next_buffered_row(writer);
 
 	builder_add(writer->builder, row, slot);
-	if (builder_is_full(writer->builder))
-		seal_buffer(writer, relation);
-	else if (builders_memory() > BUFFER_BUDGET)
-		seal_buffer_of_any_table(largest_writer());
+	seal_if_due(writer, relation);
 	return row;
 }
 
@@ -235,6 +241,23 @@ writer_load(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expecte
 			return NO_ROW;
 	}
 	return writer_insert(relation, slot, stamp, expected_rows);
+}
+
+int
+writer_load_vectors(Relation relation, const Vector *columns, int first, int count, Stamp stamp)
+{
+	Writer *writer = find_writer(relation->rd_id);
+
+	if (writer == NULL || writer->builder == NULL || !writer->unsorted ||
+		!same_command(writer->stamp, stamp))
+		return 0;
+	RowNumber row = next_buffered_row(writer);
+
+	count = (int) Min((uint64) count, writer->reservation.end - row);
+	count = builder_add_vectors(writer->builder, row, columns, first, count);
+	writer->streak += count;
+	seal_if_due(writer, relation);
+	return count;
 }
 
 RowNumber

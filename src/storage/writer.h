@@ -5,6 +5,7 @@
 
 #include "executor/tuptable.h"
 
+#include "kernels/vector.h"
 #include "storage/page.h"
 
 /* `expected_rows` is how many rows are known to come with this stamp, this one included. */
@@ -12,6 +13,10 @@ RowNumber writer_insert(Relation relation, TupleTableSlot *slot, Stamp stamp, ui
 
 /* The same for a caller that needs no row number. NO_ROW if the row is held back to be sorted. */
 RowNumber writer_load(Relation relation, TupleTableSlot *slot, Stamp stamp, uint64 expected_rows);
+
+/* Adds rows to an unsorted load's buffer, if they simply fit. Returns how many, from `first` on. */
+int writer_load_vectors(Relation relation, const Vector *columns, int first, int count,
+						Stamp stamp);
 
 /* What `expected_rows` must reach for a row to go straight into a sealed group. */
 #define BULK_ROWS 256
