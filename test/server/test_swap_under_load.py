@@ -11,10 +11,13 @@ SWAPS = 50
 CLIENTS = 8
 ROWS = 20_000
 TOTALS = f"SELECT count(*), sum(balance) FROM accounts WHERE id <= {ROWS}"
+PAIRS = f"""SELECT count(*), sum(a.balance + b.balance) FROM accounts a
+    JOIN accounts b ON b.id = a.id + 1 WHERE a.id % 2 = 1 AND a.id < {ROWS}"""
 
 
 def read(session, client):
     assert session.rows("EXECUTE totals") == [(ROWS, 0)]
+    assert session.rows(PAIRS) == [(ROWS // 2, 0)]
 
 
 def write(session, client):
@@ -46,9 +49,9 @@ WORKLOADS = [read, write, page_through_cursor, page_through_held_cursor]
 
 
 def test_fifty_swaps_give_no_error_wrong_answer_or_dropped_connection():
-    with Cluster(f"load-{os.getpid()}", {"laser.mode": "always"}) as cluster:
-        for build in ("blue", "green"):
-            cluster.installation.make("install", f"LASER_BUILD={build}")
+    with Cluster(f"load-{os.getpid()}", {"laser.mode": "always", "laser.jit": "always"}) as cluster:
+        cluster.installation.make("install", "LASER_BUILD=blue")
+        cluster.installation.make("install", "LASER_BUILD=green", "LLVM_CONFIG=none", "ARROW=none")
         cluster.psql(
             f"CREATE TABLE accounts USING laser AS SELECT id, 0 AS balance"
             f" FROM generate_series(1, {ROWS}) id; CREATE UNIQUE INDEX ON accounts (id)"
