@@ -326,8 +326,13 @@ has_hidden_rows(const LaserQuery *query)
 		has_barrier |= entry->security_barrier;
 		if (entry->rtekind != RTE_RELATION)
 			continue;
-		if (check_enable_rls(entry->relid, InvalidOid, true) == RLS_ENABLED)
+		int row_security = check_enable_rls(entry->relid, InvalidOid, true);
+
+		if (row_security == RLS_ENABLED)
 			return true;
+
+		/* A view brings the policies of its owner, also to a user who is exempt from them. */
+		has_barrier |= row_security == RLS_NONE_ENV;
 		has_closed_table |= pg_class_aclcheck(entry->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK;
 	}
 	return has_barrier && has_closed_table;

@@ -128,3 +128,14 @@ def test_auto_explain_shows_a_cursor_that_was_never_read(connect, clause):
     with session.transaction():
         session.execute(f"DECLARE c CURSOR FOR SELECT count(*) FROM parts {clause}")
     assert "Custom Scan (Laser)" in notices[-1]
+
+
+def test_figures_tell_nothing_about_rows_hidden_from_a_views_owner(db):
+    with db.transaction(force_rollback=True):
+        db.execute(
+            """CREATE VIEW theirs AS TABLE guarded; GRANT SELECT ON theirs TO PUBLIC;
+            ALTER VIEW theirs OWNER TO pg_signal_backend; REVOKE SELECT ON guarded FROM PUBLIC;
+            GRANT SELECT ON guarded TO pg_signal_backend;
+            CREATE ROLE exempt BYPASSRLS; SET LOCAL ROLE exempt"""
+        )
+        assert "withheld" in db.explain("SELECT count(*) FROM theirs WHERE secret > 100", "ANALYZE")
