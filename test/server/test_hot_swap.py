@@ -146,6 +146,29 @@ def test_a_standby_has_its_own_choice(server):
     assert server.psql("SELECT name, pinned FROM laser.engines WHERE current") == "old|f"
 
 
+def test_a_subscription_moves_to_the_new_engine_while_it_applies(server, new_cluster):
+    publisher = new_cluster(wal_level="logical")
+    table = "CREATE TABLE copied (n int PRIMARY KEY, k int)"
+    total = "SELECT count(*), sum(k) FROM copied"
+    publisher.psql(f"{table}; CREATE PUBLICATION p FOR TABLE copied")
+    server.psql(
+        f"{table} USING laser;"
+        f"CREATE SUBSCRIPTION s CONNECTION $${publisher.conninfo()}$$ PUBLICATION p"
+    )
+    install(server, "new")
+    for turn, build in enumerate(["old", "new"] * 3):
+        publisher.psql(
+            f"INSERT INTO copied SELECT 6 * n + {turn}, 0 FROM generate_series(1, 500) n"
+        )
+        server.psql(f"SELECT laser.reload('{build}')")
+        publisher.psql("UPDATE copied SET k = k + 1; DELETE FROM copied WHERE n % 7 = k")
+        wait_until(lambda: server.psql(total) == publisher.psql(total), "it has caught up")
+    left_behind = "SELECT connections FROM laser.engines WHERE name = 'old'"
+    wait_until(lambda: server.psql(left_behind) == "0", "the worker has moved")
+    assert server.psql("SELECT apply_error_count FROM pg_stat_subscription_stats") == "0"
+    server.psql("DROP SUBSCRIPTION s")
+
+
 def test_a_foreign_table_moves_to_the_new_engine(server):
     if not [*server.installation.libdir.glob("laser/*.lake.so")]:
         pytest.skip("laser was built without Arrow")
