@@ -84,7 +84,8 @@ static const AggregateEntry entries[] = {
 
 	{{F_STRING_AGG_TEXT_TEXT, F_STRING_AGG_BYTEA_BYTEA},
 	 {finish_concatenation, &concatenation_accumulator, REDUCE_NONE, AGGREGATE_SEES_ORDER}},
-	{{F_ARRAY_AGG_ANYNONARRAY, F_ARRAY_AGG_ANYARRAY, F_JSON_AGG, F_JSONB_AGG},
+	{{F_ARRAY_AGG_ANYNONARRAY, F_ARRAY_AGG_ANYARRAY, F_JSON_AGG, F_JSONB_AGG, F_JSON_OBJECT_AGG,
+	  F_JSONB_OBJECT_AGG, F_RANGE_AGG_ANYRANGE},
 	 {finish_replayed, &ordered_list_accumulator, REDUCE_NONE, HOSTED | AGGREGATE_SEES_ORDER}},
 
 	{{F_PERCENTILE_DISC_FLOAT8_ANYELEMENT}, ORDERED_SET(finish_percentile_discrete)},

@@ -64,6 +64,8 @@ def test_join(db, query):
         "SELECT key, count(DISTINCT label), max(amount) FROM wide GROUP BY 1",
         "SELECT DISTINCT label, amount FROM wide",
         "SELECT label, string_agg(key::text, ',' ORDER BY id) FROM wide GROUP BY 1",
+        "SELECT label, json_object_agg(id, amount), jsonb_object_agg('k', key),"
+        " range_agg(int4range(id, id + 2)) FROM wide GROUP BY 1",
     ],
 )
 def test_aggregate(db, query):
