@@ -121,7 +121,8 @@ void
 key_set_contains(KernelCall *call)
 {
 	const KernelCall fixed = *call;
-	const KeySet set = *(const KeySet *) call->data;
+	const KeySet set = call->data != NULL ? *(const KeySet *) call->data
+										  : **(const KeySet *const *) call->operands[1].values;
 	const int64_t *words = call->operands[0].values;
 	const ByteString *strings = call->operands[0].values;
 	int64_t *result = call->result;

@@ -9,7 +9,7 @@ typedef struct KeySet KeySet;
 /* `keys` are `count` words or ByteStrings, at least one. Long strings are not copied. */
 const KeySet *key_set_create(ValueKind kind, const void *keys, int count, Arena *arena);
 
-/* The data is a KeySet. */
+/* The data is a KeySet, or else a second operand, a constant, points to one. */
 void key_set_contains(KernelCall *call);
 
 #endif

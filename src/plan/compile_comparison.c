@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "bridge/datum.h"
@@ -18,6 +19,7 @@
 #include "kernels/functions.h"
 #include "kernels/key_set.h"
 #include "plan/compile_steps.h"
+#include "plan/logical.h"
 
 #define WIDEST_PADDING 256
 #define INLINE_PRECISION 17
@@ -239,6 +241,13 @@ make_key_set(Arena *arena, List *items, const Keying *keying, int32 padding, boo
 	return count > 0 ? key_set_create(keying->kind, keys, count, arena) : NULL;
 }
 
+static bool
+tests_membership(const ScalarArrayOpExpr *comparison)
+{
+	return native_function(comparison->opfuncid)->option ==
+		   (comparison->useOr ? COMPARE_EQUAL : COMPARE_NOT_EQUAL);
+}
+
 /* "= ANY" or "<> ALL" of a constant array, as one look-up. NO_REGISTER if that is not the way. */
 static int
 look_up(ProgramBuilder *builder, const ScalarArrayOpExpr *comparison, Expr *leaf, List *items)
@@ -252,8 +261,7 @@ look_up(ProgramBuilder *builder, const ScalarArrayOpExpr *comparison, Expr *leaf
 	bool has_null = false;
 	Keying keying;
 
-	if (!IsA(lsecond(comparison->args), Const) ||
-		function->option != (comparison->useOr ? COMPARE_EQUAL : COMPARE_NOT_EQUAL) ||
+	if (!IsA(lsecond(comparison->args), Const) || !tests_membership(comparison) ||
 		(kind != VALUE_BYTES && list_length(items) <= SHORT_LIST) ||
 		!keying_for(function, kind, comparison->inputcollid, padding, padding, &keying))
 		return NO_REGISTER;
@@ -271,6 +279,104 @@ look_up(ProgramBuilder *builder, const ScalarArrayOpExpr *comparison, Expr *leaf
 
 		found = emit_boolean(builder, STEP_OR, ARGUMENTS(found, unknown));
 	}
+	return comparison->useOr ? found : emit_boolean(builder, STEP_NOT, ARGUMENTS(found));
+}
+
+/* An array that is the same for all rows, but is only known once the query runs. */
+typedef struct LateArray
+{
+	BackendWork work;
+	Oid type;
+	Keying keying;
+	Arena *arena;
+
+	bool is_read;
+	bool has_null;
+	const KeySet *set;
+} LateArray;
+
+typedef enum ArrayFact
+{
+	ARRAY_KEYS, /* a pointer to the set, or NULL */
+	ARRAY_MISS, /* the result for a value that is not among them */
+	ARRAY_IS_EMPTY
+} ArrayFact;
+
+static void
+read_late_array(LateArray *array, const Operand *operand)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "laser array", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	bool is_null = operand->nulls != NULL && operand->nulls[0];
+	Datum value = is_null ? 0 : value_to_datum(value_type_of(array->type), operand->values);
+	List *items =
+		items_of((Expr *) makeConst(array->type, -1, InvalidOid, -1, value, is_null, false));
+
+	array->has_null = is_null;
+	if (items != NIL)
+		array->set = make_key_set(array->arena, items, &array->keying, -1, &array->has_null);
+	array->is_read = true;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+static void
+tell_array_fact(KernelCall *call)
+{
+	LateArray *array = unconstify(void *, call->data);
+	ArrayFact fact = call->option;
+
+	if (!array->is_read)
+		read_late_array(array, &call->operands[0]);
+	if (fact == ARRAY_KEYS)
+		*(const KeySet **) call->result = array->set;
+	else
+		*(int64 *) call->result = fact == ARRAY_IS_EMPTY && array->set == NULL && !array->has_null;
+	if ((fact == ARRAY_KEYS && array->set == NULL) || (fact == ARRAY_MISS && array->has_null))
+		kernel_return_null(call, 0);
+}
+
+static int
+emit_array_fact(ProgramBuilder *builder, LateArray *array, int source, ArrayFact fact)
+{
+	Step step = step_of_type(STEP_BACKEND, fact == ARRAY_KEYS ? INT8OID : BOOLOID, -1);
+
+	step.kernel = tell_array_fact;
+	step.option = fact;
+	step.data = array;
+	return emit(builder, step, ARGUMENTS(source));
+}
+
+/* Like look_up(), for an array such as a subquery's. */
+static int
+look_up_late(ProgramBuilder *builder, const ScalarArrayOpExpr *comparison)
+{
+	Expr *sought = linitial(comparison->args);
+	Expr *items = lsecond(comparison->args);
+	LateArray *array = palloc0(sizeof(LateArray));
+	Step step = step_of_type(STEP_KERNEL, BOOLOID, -1);
+
+	if (columns_of(items) != NULL || !tests_membership(comparison) ||
+		!keying_for(native_function(comparison->opfuncid),
+					value_type_of(exprType((Node *) sought)).kind, comparison->inputcollid, -1, -1,
+					&array->keying))
+		return NO_REGISTER;
+	array->type = exprType((Node *) items);
+	array->arena = builder->arena;
+	step.kernel = key_set_contains;
+
+	int key = emit_conversion(builder, array->keying.sides[0], array->keying.kind,
+							  compile_expression(builder, sought));
+	int source = compile_expression(builder, items);
+	int set = emit_array_fact(builder, array, source, ARRAY_KEYS);
+	int miss = emit_array_fact(builder, array, source, ARRAY_MISS);
+	int is_empty = emit_array_fact(builder, array, source, ARRAY_IS_EMPTY);
+	int found = emit(builder, step, ARGUMENTS(key, set));
+	int has_items = emit_boolean(builder, STEP_NOT, ARGUMENTS(is_empty));
+
+	found = emit_boolean(builder, STEP_OR, ARGUMENTS(found, miss));
+	found = emit_boolean(builder, STEP_AND, ARGUMENTS(found, has_items));
 	return comparison->useOr ? found : emit_boolean(builder, STEP_NOT, ARGUMENTS(found));
 }
 
@@ -303,7 +409,7 @@ compile_array_comparison(ProgramBuilder *builder, ScalarArrayOpExpr *comparison)
 	List *items = items_of(lsecond(comparison->args));
 
 	if (items == NIL)
-		return NO_REGISTER;
+		return look_up_late(builder, comparison);
 
 	Expr *leaf = compile_to_leaf(builder, linitial(comparison->args));
 	int result = look_up(builder, comparison, leaf, items);
