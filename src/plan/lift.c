@@ -157,12 +157,41 @@ sort_keys(Lifter *lifter, const Lifted *rows, int count, const AttrNumber *posit
 						(node)->sortOperators, (node)->collations, (node)->nullsFirst),            \
 			  false})
 
+static List *
+break_ties(List *order, const List *tie_breakers)
+{
+	Bitmapset *ordered = key_columns(&(Rel){.keys = order});
+	ListCell *cell;
+
+	foreach (cell, tie_breakers)
+		if (!bms_is_member(((Key *) lfirst(cell))->column, ordered))
+			order = lappend(order, lfirst(cell));
+	return order;
+}
+
+static bool
+is_ordered_subquery(const Plan *plan)
+{
+	while (IsA(plan, SubqueryScan) || (IsA(plan, Result) && outerPlan(plan) != NULL))
+		plan = IsA(plan, SubqueryScan) ? ((const SubqueryScan *) plan)->subplan : outerPlan(plan);
+	return IsA(plan, Sort) || IsA(plan, IncrementalSort) || IsA(plan, GatherMerge);
+}
+
+/*
+ * The stock sort leaves rows alone that are in order already, and queries rely on that: on the
+ * first element of array_agg() by day, say, over a subquery that is ordered by time.
+ */
 static Lifted
 lift_sort(Lifter *lifter, Sort *sort)
 {
 	Lifted rows = lift(lifter, outerPlan(sort), false);
+	Lifted sorted = WITH_ORDER_OF(sort, rows);
+	const Plan *consumer = lifter->consumer;
 
-	return WITH_ORDER_OF(sort, rows);
+	if (consumer != NULL && IsA(consumer, Agg) ? ((const Agg *) consumer)->groupingSets == NIL
+											   : is_ordered_subquery(outerPlan(sort)))
+		sorted.order = break_ties(sorted.order, rows.order);
+	return sorted;
 }
 
 static Lifted
@@ -341,11 +370,13 @@ lift(Lifter *lifter, Plan *plan, bool keeps_order)
 	int init_plan_count = list_length(lifter->result.init_plans);
 
 	lifter->keeps_order = keeps_order;
+	lifter->consumer = lifter->node;
 	lifter->node = plan;
 	note_init_plans(lifter, plan);
 	Lifted rows = lift_node(lifter, plan);
 
 	lifter->keeps_order = before.keeps_order;
+	lifter->consumer = before.consumer;
 	lifter->node = before.node;
 	bool is_costlier = lifter->mode == MODE_AUTO &&
 					   plan->total_cost + NEGLIGIBLE_COST < lifter->scan_cost - before.scan_cost;

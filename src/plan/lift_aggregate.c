@@ -65,6 +65,24 @@ restore_row(const Rel *input, Expr *argument)
 	return argument;
 }
 
+/* What is evaluated for each row, as expressions that skip what the call skips. */
+static List *
+evaluated_parts(const Aggref *call)
+{
+	List *parts = list_make2(call->aggdirectargs, call->aggfilter);
+	ListCell *cell;
+
+	foreach (cell, call->args)
+	{
+		Expr *value = lfirst_node(TargetEntry, cell)->expr;
+
+		parts = lappend(parts, call->aggfilter != NULL
+								   ? make_case(call->aggfilter, value, make_null_like(value))
+								   : value);
+	}
+	return parts;
+}
+
 static Aggref *
 translate_call(AggScope *self, const Aggref *stock)
 {
@@ -90,7 +108,7 @@ translate_call(AggScope *self, const Aggref *stock)
 				   "a direct argument reads a key of grouping sets");
 		call->aggdirectargs = translate(&arguments, stock->aggdirectargs);
 		call->args = translate(&arguments, stock->args);
-		attach_subqueries(&arguments, &self->input);
+		attach_subqueries_of(&arguments, &self->input, evaluated_parts(call));
 		if (call->aggdistinct != NIL && list_length(call->args) == 1)
 		{
 			TargetEntry *only = linitial(call->args);

@@ -119,7 +119,7 @@ ensure_column(Lifter *lifter, Rel **rel, Expr *expression, const char *name)
 static void
 prepare_rows_for(Scope *scope, Lifted *rows, const void *expression)
 {
-	attach_subqueries(scope, rows);
+	attach_subqueries_of(scope, rows, expression);
 	if (is_movable(expression))
 		return;
 	bool is_volatile = contain_volatile_functions((Node *) expression);

@@ -3,11 +3,14 @@
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
 #include "bridge/expansion.h"
+#include "plan/aggregate_catalog.h"
 #include "plan/lifter.h"
 
 /* Leaves PostgreSQL nothing of a call to evaluate but its function, over columns and constants. */
@@ -60,6 +63,8 @@ repeat_by_count(Lifter *lifter, Rel *input, Expr *count)
 {
 	Rel *expansion = rel_make(REL_EXPAND, NULL);
 
+	if (!may_execute(GetUserId(), F_GENERATE_SERIES_INT8_INT8))
+		refuse(lifter, "unsupported plan node", "repeating rows takes generate_series()");
 	expansion->columns = list_make1_int(plan_add_column_for(lifter->plan, count, "copy"));
 	expansion->fanout = 1;
 	return expand_rows(lifter, expansion, (Lifted){.rel = input}, list_make1(make_series(count)))

@@ -203,6 +203,29 @@ attach_to_sides(Scope *scope, const Join *join, Lifted *sides[2], List *earlier)
 	return earlier;
 }
 
+/* The stock join stops at a row's first match. */
+static bool
+wants_one_match(const Join *join)
+{
+	return join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI || join->inner_unique;
+}
+
+/* Such as a recursive CTE, which need not end. */
+static bool
+is_unknown_stock_plan(const Rel *rel)
+{
+	return rel_is_stock(rel) && rel_may_have_effects(rel);
+}
+
+static bool
+may_leave_inner_rows_unread(const Join *join)
+{
+	const Plan *inner = innerPlan(join);
+
+	return IsA(join, NestLoop) && wants_one_match(join) &&
+		   !plan_reads_whole_input(IsA(inner, Material) ? outerPlan(inner) : inner);
+}
+
 static Lifted
 lift_inner_side(Lifter *lifter, Join *join, Lifted *outer)
 {
@@ -228,6 +251,8 @@ lift_inner_side(Lifter *lifter, Join *join, Lifted *outer)
 	if (IsA(join, NestLoop) && (bindings != NIL || !IsA(innerPlan(join), Material)) &&
 		rel_contains(inner.rel, rel_is_volatile))
 		refuse(lifter, "a volatile function would be called less often", NULL);
+	if (may_leave_inner_rows_unread(join) && rel_contains(inner.rel, is_unknown_stock_plan))
+		refuse(lifter, "the stock plan reads far less", NULL);
 	return inner;
 }
 
@@ -445,8 +470,8 @@ lift_join(Lifter *lifter, Join *join)
 	List *conditions = translate_conditions(&scope, join, sides, &later);
 	Lifted rows = {.rel = join_sides(kind, sides[0]->rel, sides[1]->rel, conditions)};
 
-	/* The stock join stops at a row's first match. */
-	if ((kind == SEMI_JOIN || kind == ANTI_JOIN || join->inner_unique) && !is_movable(conditions))
+	if ((kind == SEMI_JOIN || kind == ANTI_JOIN || wants_one_match(join)) &&
+		!is_movable(conditions))
 		lifter->result.overreaches = true;
 	if (!IsA(join, HashJoin) && !swaps && kind != FULL_JOIN)
 		rows.order = outer.order;

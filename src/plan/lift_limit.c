@@ -79,29 +79,71 @@ translate_counts(Lifter *lifter, const Limit *limit)
 		checked_count(lifter, count, SQLSTATE_NEGATIVE_LIMIT, NEGATIVE_LIMIT_MESSAGE));
 }
 
+static List *
+tie_keys(Lifter *lifter, const Limit *limit, const Lifted *rows)
+{
+	List *keys = NIL;
+
+	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
+		return NIL;
+	for (int i = 0; i < limit->uniqNumCols; i++)
+		keys =
+			lappend(keys, key_make(target_column(rows, limit->uniqColIdx[i]),
+								   get_ordering_op_for_equality_op(limit->uniqOperators[i], true),
+								   limit->uniqCollations[i], false));
+	if (keys == NIL)
+		refuse(lifter, "unsupported plan node", "WITH TIES without an order");
+	return keys;
+}
+
+static bool
+joins_subquery(const Rel *rel)
+{
+	return rel->kind == REL_JOIN && (rel->is_subquery || rel->join == MARK_JOIN);
+}
+
+static bool
+keeps_every_row(const Rel *rel)
+{
+	return !rel_is_volatile(rel) &&
+		   (joins_subquery(rel) || rel->kind == REL_SORT ||
+			(rel->kind == REL_PROJECT && list_length(rel->expressions) == 1));
+}
+
+/* The lowest subquery's join that a limit by `keys` can go below, to spare it rows; or NULL. */
+static Rel *
+subquery_to_spare(Rel *rel, List *keys)
+{
+	Bitmapset *columns = key_columns(&(Rel){.keys = keys});
+	Rel *lowest = NULL;
+
+	for (; keeps_every_row(rel); rel = rel_input(rel))
+		if (joins_subquery(rel) && bms_is_subset(columns, rel_outputs(rel_input(rel))))
+			lowest = rel;
+	return lowest;
+}
+
 Lifted
 lift_limit(Lifter *lifter, Limit *limit)
 {
 	Lifted rows = lift(lifter, outerPlan(limit), true);
+	List *ties = tie_keys(lifter, limit, &rows);
+	Rel *spared = subquery_to_spare(rows.rel, list_concat_copy(rows.order, ties));
+	Lifted kept =
+		spared != NULL ? (Lifted){rel_input(spared), rows.targets, rows.order, false} : rows;
 
 	if (rows.order != NIL && !rows.is_in_order && lifter->loops == 0)
 		charge_whole_result(lifter, outerPlan(limit));
-	enforce_order(&rows);
-	const Rel *excess = excess_under_limit(outerPlan(limit), rows.rel);
+	enforce_order(&kept);
+	const Rel *excess = excess_under_limit(outerPlan(limit), kept.rel);
 
 	if (excess != NULL)
 		note_overreach(lifter, excess);
-	rows.rel = rel_make(REL_LIMIT, rows.rel);
-	rows.rel->expressions = translate_counts(lifter, limit);
-	if (limit->limitOption != LIMIT_OPTION_WITH_TIES)
-		return rows;
-
-	for (int i = 0; i < limit->uniqNumCols; i++)
-		rows.rel->keys = lappend(
-			rows.rel->keys, key_make(target_column(&rows, limit->uniqColIdx[i]),
-									 get_ordering_op_for_equality_op(limit->uniqOperators[i], true),
-									 limit->uniqCollations[i], false));
-	if (rows.rel->keys == NIL)
-		refuse(lifter, "unsupported plan node", "WITH TIES without an order");
+	kept.rel = rel_make(REL_LIMIT, kept.rel);
+	kept.rel->expressions = translate_counts(lifter, limit);
+	kept.rel->keys = ties;
+	if (spared == NULL)
+		return kept;
+	linitial(spared->inputs) = kept.rel;
 	return rows;
 }

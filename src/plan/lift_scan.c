@@ -6,6 +6,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -13,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "plan/aggregate_catalog.h"
 #include "plan/lifter.h"
 #include "storage/group_scan.h"
 
@@ -109,6 +111,19 @@ promise_index_order(Scope *scope, Lifted *rows, Relation index, ScanDirection di
 	}
 }
 
+static bool
+is_forbidden(Oid function, void *context)
+{
+	return !may_execute(GetUserId(), function);
+}
+
+static bool
+calls_forbidden_function(Node *node, void *context)
+{
+	return node != NULL && (check_functions_in_node(node, is_forbidden, context) ||
+							expression_tree_walker(node, calls_forbidden_function, context));
+}
+
 /* The planner leaves out the conditions that a partial index implies. */
 static void
 apply_index(Scope *scope, Lifted *rows, Oid index_id, List *conditions, List *distances,
@@ -116,6 +131,11 @@ apply_index(Scope *scope, Lifted *rows, Oid index_id, List *conditions, List *di
 {
 	Relation index = index_open(index_id, AccessShareLock);
 
+	/* Reading an index takes no right to call the functions that it was made with. */
+	if (calls_forbidden_function((Node *) list_make2(RelationGetIndexPredicate(index),
+													 RelationGetIndexExpressions(index)),
+								 NULL))
+		refuse(scope->lifter, "unsupported index scan", "the user may not call its functions");
 	apply_conditions(scope, rows, RelationGetIndexPredicate(index));
 	apply_conditions(scope, rows, conditions);
 	if (distances != NIL)

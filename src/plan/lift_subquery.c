@@ -16,6 +16,7 @@
 #include "bridge/datum.h"
 #include "exec/scalar.h"
 #include "plan/lifter.h"
+#include "plan/reach.h"
 
 static Expr *
 add_scalar(Lifter *lifter, Rel *rel, const Expr *value)
@@ -402,8 +403,33 @@ translate_parameter(Scope *scope, Param *reference)
 	return parameter->value;
 }
 
+/* Gives a dependent join's first input the column that says whether a row reads the result. */
+static void
+note_asking_rows(Scope *scope, Rel *join, const void *readers)
+{
+	Bitmapset *known = rel_outputs(rel_input(join));
+	Bitmapset *results = bms_difference(rel_outputs(join), known);
+	ListCell *cell;
+
+	/* Another subquery's test may read it too. */
+	foreach (cell, scope->subqueries)
+		if (bms_overlap(outer_columns_read(scope->lifter, lfirst(cell)), results))
+			return;
+	List *conditions = conditions_to_reach(readers, results, known);
+
+	if (conditions != NIL)
+		join->asking = ensure_column(scope->lifter, (Rel **) &linitial(join->inputs),
+									 make_ands_explicit(conditions), "asking");
+}
+
 void
 attach_subqueries(Scope *scope, Lifted *rows)
+{
+	attach_subqueries_of(scope, rows, NULL);
+}
+
+void
+attach_subqueries_of(Scope *scope, Lifted *rows, const void *readers)
 {
 	ListCell *cell;
 
@@ -416,6 +442,8 @@ attach_subqueries(Scope *scope, Lifted *rows)
 		join->columns = pending->columns;
 		join->expressions = pending->expressions;
 		join->is_subquery = join->is_dependent;
+		if (join->is_dependent && readers != NULL)
+			note_asking_rows(scope, join, readers);
 		rows->rel = join;
 		rows->is_in_order = false;
 	}

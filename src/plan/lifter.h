@@ -52,10 +52,11 @@ typedef struct Lifter
 	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
 	double scan_cost; /* of the tables so far, in the stock planner's units */
 	int heap_scans;
-	const Plan *node; /* the current one */
-	double loops;     /* for how many outer rows the stock plan runs it; 0 if it has none */
-	List *outer_keys; /* OuterKey */
-	bool is_rerun;    /* the top node reads values of the stock nodes around it */
+	const Plan *node;     /* the current one */
+	const Plan *consumer; /* the node that reads it, or NULL */
+	double loops;         /* for how many outer rows the stock plan runs it; 0 if it has none */
+	List *outer_keys;     /* OuterKey */
+	bool is_rerun;        /* the top node reads values of the stock nodes around it */
 	bool has_volatile;
 	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
 } Lifter;
@@ -101,6 +102,9 @@ void *translate(Scope *scope, const void *expression);
 
 /* Joins the scope's pending subqueries to the rows. */
 void attach_subqueries(Scope *scope, Lifted *rows);
+
+/* The same, if only `readers` read their results. Rows that those turn away run no subquery. */
+void attach_subqueries_of(Scope *scope, Lifted *rows, const void *readers);
 
 /* These translate stock expressions, and apply them. */
 void apply_conditions(Scope *scope, Lifted *rows, const List *conditions);

@@ -86,6 +86,7 @@ struct Rel
 	JoinKind join;       /* one of the kinds that deliver the first input's rows */
 	bool is_dependent;   /* a join whose second input reads columns of its first */
 	bool is_subquery;    /* such a join that stands for a subquery in an expression */
+	int asking;          /* if not 0, the column that says which rows need that subquery */
 	bool builds_first;   /* a join that makes its hash table of the first input */
 	bool is_serial;      /* an aggregate that needs its input in order */
 	bool wants_extremes; /* a scan that feeds only min() and max() of its columns */

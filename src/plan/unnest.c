@@ -446,6 +446,15 @@ bind(Rel *rel, const Domain *domain)
 	return rel->kind == REL_AGGREGATE ? bind_aggregate(bound, domain) : bound;
 }
 
+/* The other rows do not read the join's result, so it does not matter what they match. */
+static Rel *
+keep_asking_rows(LogicalPlan *plan, Rel *reader, int asking)
+{
+	linitial(reader->sources) = lappend_int(linitial(reader->sources), asking);
+	reader->columns = lappend_int(reader->columns, plan_copy_column(plan, asking));
+	return rel_filter(reader, plan_var(plan, llast_int(reader->columns)));
+}
+
 static Rel *
 unnest_join(LogicalPlan *plan, Rel *join)
 {
@@ -462,7 +471,9 @@ unnest_join(LogicalPlan *plan, Rel *join)
 	domain.outer = bms_intersect(rel_free_columns(rel_second_input(join)), rel_outputs(reader));
 	Rel *values = rel_read_shared(plan, first, column_list(domain.outer));
 
-	domain.columns = values->columns;
+	domain.columns = list_copy(values->columns);
+	if (join->asking != 0)
+		values = keep_asking_rows(plan, values, join->asking);
 	domain.values->body = rel_make(REL_AGGREGATE, values);
 	add_keys(domain.values->body, domain.columns);
 	if (rel_contains(rel_second_input(join), counts_rows))

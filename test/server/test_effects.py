@@ -69,3 +69,22 @@ def test_a_volatile_function_is_called_as_by_the_stock_plan(db, query):
 
 def test_a_function_recurses_as_deep_as_on_the_stock_executor(db):
     assert db.same("SELECT depth(150)", mode="always") == [("150",)]
+
+
+def test_an_endless_input_is_read_only_up_to_the_first_match(db):
+    numbers = "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r)"
+    query = f"{numbers} SELECT count(*) FROM t WHERE EXISTS (SELECT FROM r WHERE n > k)"
+    db.same(query, mode="always", statement_timeout="20s")
+
+
+def test_a_query_needs_no_right_to_functions_that_it_does_not_call(db):
+    with db.transaction(force_rollback=True):
+        db.twins("""
+            CREATE FUNCTION hidden(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+                AS 'BEGIN RETURN $1; END';
+            CREATE INDEX ON t (k, hidden(id));
+            REVOKE ALL ON FUNCTION hidden, generate_series(bigint, bigint) FROM PUBLIC""")
+        db.execute("CREATE ROLE reader IN ROLE pg_read_all_data; SET LOCAL ROLE reader")
+        db.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+        db.same("SELECT s FROM t WHERE k = 3", mode="always")
+        db.same("SELECT k FROM u INTERSECT ALL SELECT id FROM u", mode="always")

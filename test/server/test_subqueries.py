@@ -1,5 +1,7 @@
 """Subqueries, limits and aggregates in forms that take more than a plain join to run in laser."""
 
+import re
+
 import pytest
 
 TABLES = """
@@ -169,3 +171,86 @@ def test_an_order_without_a_comparison_function_is_declined(db):
 
 def test_the_variance_of_huge_numerics_does_not_overflow_in_their_sum(db):
     assert db.same("SELECT variance(9e131071 + id) FROM u") == [("35.0000000000000000",)]
+
+
+def most_rows(db, query):
+    """Of any one operator."""
+    with db.on("laser", "require"):
+        plan = db.explain(query, "ANALYZE, COSTS OFF, TIMING OFF")
+    return max(map(int, re.findall(r"rows=(\d+)", plan)))
+
+
+SMALLER = "(SELECT count(*) FROM t x WHERE x.id < t.id)"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        f"SELECT id, {SMALLER} FROM t ORDER BY m DESC, id LIMIT 3",
+        f"SELECT id, 100 / (1 + {SMALLER}), a IN (SELECT a FROM u) FROM t ORDER BY -id LIMIT 2",
+        f"SELECT day, {SMALLER} FROM t ORDER BY day OFFSET 5 FETCH FIRST 2 ROWS WITH TIES",
+        f"SELECT {SMALLER} >= 0 FROM t LIMIT 3",
+    ],
+)
+def test_a_subquery_is_not_run_for_the_rows_past_a_limit(db, query):
+    db.same(query, ordered=True)
+    assert most_rows(db, query) < 2000
+
+
+def test_a_limit_waits_for_the_subquery_that_it_orders_by(db):
+    db.same(f"SELECT id, {SMALLER} FROM t ORDER BY 2 DESC LIMIT 3", ordered=True)
+    db.same(each_row(f"SELECT id, {SMALLER} {MATCHES} ORDER BY m, id LIMIT 2"))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        f"CASE WHEN id < 5 THEN {SMALLER} END",
+        f"CASE WHEN id > 8 THEN 0 WHEN a = 1 THEN 1 ELSE {SMALLER} END",
+        f"CASE id WHEN 1 THEN 0 WHEN 7 THEN {SMALLER} END",
+        f"CASE id > 4 WHEN true THEN 0 WHEN b = 1 AND {SMALLER} > 0 THEN 1 END",
+        f"coalesce(nullif(id, 9), {SMALLER})",
+        f"id > 5 OR {SMALLER} > 2",
+        f"nullif(id, 7) < 4 AND {SMALLER} > 9",
+        f"sum({SMALLER}) FILTER (WHERE id < 5)",
+        f"max(CASE WHEN id < 5 THEN 1 + {SMALLER} END)",
+    ],
+)
+def test_a_subquery_is_not_run_for_the_rows_that_skip_it(db, value):
+    db.same(f"SELECT {value} FROM t")
+    assert most_rows(db, f"SELECT {value} FROM t") < 2000
+
+
+def test_a_subquery_is_run_for_the_test_of_another(db):
+    db.same(f"SELECT id > 150 OR {SMALLER} IN (SELECT id FROM u WHERE u.a < t.a) FROM t")
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        "ARRAY(SELECT a FROM u)",
+        "ARRAY(SELECT id * 3 FROM u)",
+        "ARRAY(SELECT a FROM u WHERE a IS NULL)",
+        "ARRAY(SELECT a FROM empty)",
+        "(SELECT array_agg(a) FROM empty)::int[]",
+        "ARRAY(SELECT pair FROM t WHERE id < 5)",
+    ],
+)
+def test_an_array_from_a_subquery_is_looked_up_in(db, array):
+    query = f"SELECT id, a = ANY ({array}), b <> ALL ({array}) FROM t"
+    db.same(query)
+    db.same(f"SELECT id FROM t WHERE a = ANY ({array}) OR m = ANY ({array})")
+    db.same(f"SELECT id, id::text = ANY ({array}::text[]) FROM t")
+    with db.on("laser", "require"):
+        assert "eq" not in db.explain(query).replace("Subquery", "")
+
+
+def test_a_sort_keeps_the_order_of_a_subquery_among_its_ties(db):
+    rows = "FROM (SELECT * FROM t ORDER BY day DESC) s"
+    month = "date_trunc('month', day)"
+    for query in (
+        f"SELECT {month}, (array_agg(id))[1] {rows} GROUP BY 1 ORDER BY 1 DESC",
+        f"SELECT DISTINCT ON ({month}) id {rows} ORDER BY {month} DESC",
+        f"SELECT id, row_number() OVER (ORDER BY {month} DESC) {rows}",
+    ):
+        db.same(query, ordered=True, enable_hashagg="off")
