@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 
 import psycopg
 from psycopg.rows import TupleRow
+
+from harness.cluster import SERVER_ACCOUNT
 
 TextRow = tuple[str | None, ...]
 
@@ -63,6 +66,11 @@ class Session(psycopg.Connection[TupleRow]):
     def private_kilobytes(self) -> int:
         status = Path(f"/proc/{self.info.backend_pid}/status").read_text()
         return int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
+
+    def limit_file_size(self, size: int) -> None:
+        """Writes past this size then fail in the backend, as they do on a full disk."""
+        command = ["prlimit", f"--pid={self.info.backend_pid}", f"--fsize={size}:"]
+        subprocess.run(command, check=True, user=SERVER_ACCOUNT, group=SERVER_ACCOUNT)
 
     @contextlib.contextmanager
     def settings(self, **values: object) -> Iterator[None]:

@@ -1,12 +1,10 @@
 """A laser table comes through backups, replication and faults with the rows of its heap twin."""
 
-import subprocess
-
 import psycopg
 import pytest
 
 from harness.backup import await_replay, base_backup, standby_of
-from harness.cluster import SERVER_ACCOUNT, wait_until
+from harness.cluster import wait_until
 from harness.session import Session
 
 PAGE = 8192
@@ -181,19 +179,13 @@ def test_subscriber_follows_a_heap_publisher(new_cluster, identity):
         wait_until(lambda wanted=expected: cluster.psql(content) == wanted, "it has caught up", 60)
 
 
-def limit_file_size(db, size):
-    """Writes past this size then fail in the session's backend, as they do on a full disk."""
-    command = ["prlimit", f"--pid={db.info.backend_pid}", f"--fsize={size}:"]
-    subprocess.run(command, check=True, user=SERVER_ACCOUNT, group=SERVER_ACCOUNT)
-
-
 def test_full_disk_loses_no_row_and_leaks_no_space(new_cluster):
     cluster = new_cluster()
     apply(cluster, LOAD)
     noise = "(SELECT string_agg(md5((n * 100 + i)::text), '') FROM generate_series(1, 30) i)"
     flood = f"INSERT INTO t SELECT n, 0, {noise} FROM generate_series(100000, {{last}}) n"
     with session_of(cluster) as db:
-        limit_file_size(db, DISK_LIMIT)
+        db.limit_file_size(DISK_LIMIT)
         for statement in (
             flood.format(last=200_000),
             f"ALTER TABLE t ADD wide text DEFAULT {' || '.join(['gen_random_uuid()::text'] * 150)}",

@@ -4,12 +4,11 @@ import contextlib
 import os
 import signal
 import struct
-import subprocess
 
 import psycopg
 import pytest
 
-from harness.cluster import SERVER_ACCOUNT, wait_until
+from harness.cluster import wait_until
 from harness.session import Session
 
 PAGE = 8192
@@ -61,12 +60,6 @@ def test_vacuum_removes_no_row_whose_deletion_a_crash_could_undo(new_cluster):
         assert db.value("SELECT pg_current_wal_flush_lsn() >= %s", [committed])
 
 
-def limit_file_size(db, limit):
-    """Writes past this size then fail in the session's backend, as they do on a full disk."""
-    command = ["prlimit", f"--pid={db.info.backend_pid}", f"--fsize={limit}:"]
-    subprocess.run(command, check=True, user=SERVER_ACCOUNT, group=SERVER_ACCOUNT)
-
-
 def test_vacuum_gives_back_what_a_load_took_to_fill_the_disk(new_cluster):
     """The rows that vacuum wants to compact take more room than the disk has left."""
     cluster = new_cluster(autovacuum="off")
@@ -76,7 +69,7 @@ def test_vacuum_gives_back_what_a_load_took_to_fill_the_disk(new_cluster):
         expected, before = db.rows(SUMMARY), size(db)
         with db.transaction(force_rollback=True):
             db.execute(noise(1, 25000))
-        limit_file_size(db, size(db))
+        db.limit_file_size(size(db))
         with pytest.raises(psycopg.Error, match="could not extend"):
             db.execute(noise(1, 300))
         warnings = []

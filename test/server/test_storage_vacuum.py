@@ -212,3 +212,18 @@ def test_near_wraparound_vacuum_only_freezes_and_drops(db):
     db.execute("VACUUM t")
     assert groups(db)[0] == ("columns", 1000) and [kind for kind, _ in groups(db)[1:]] == ["rows"]
     assert db.rows("SELECT DISTINCT xmin::text, xmax::text FROM t") == [("2", "0")]
+
+
+def test_every_kind_of_index_is_vacuumed_under_logical_wal(new_cluster):
+    """From PostgreSQL 16 on, an index then asks whether its table is a catalog."""
+    server = new_cluster(wal_level="logical")
+    kinds = ["btree (id)", "hash (id)", "gin ((ARRAY[id]))", "gist (point(id, 0))", "spgist (v)"]
+    with Session.open(server.conninfo()) as db:
+        load(db, 0)
+        for kind in kinds:
+            db.execute(f"CREATE INDEX ON t USING {kind}")
+        db.execute("INSERT INTO t SELECT g, md5(g::text) FROM generate_series(1, 5000) g")
+        db.execute("DELETE FROM t WHERE id > 10")
+        for _ in range(2):
+            db.execute("VACUUM t")
+        assert db.rows("SELECT DISTINCT reltuples FROM pg_class WHERE relname ~ '^t_'") == [(10,)]

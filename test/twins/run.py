@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 
@@ -35,6 +36,21 @@ SETTINGS = {
 }
 WRITERS = 3
 READY = "ready to accept connections"
+
+
+def freeze(pid: int) -> bool:
+    """Stops a process, so that it cannot end by itself. False if it has already."""
+    stat = Path(f"/proc/{pid}/stat")
+
+    def state() -> str:
+        return stat.read_text().rpartition(")")[2].split()[0]
+
+    try:
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: state() in "TZ", "the backend has stopped")
+        return state() == "T"
+    except (ProcessLookupError, FileNotFoundError):
+        return False
 
 
 class Trial:
@@ -66,8 +82,10 @@ class Trial:
         starts = self.primary.log.read_text(errors="replace").count(READY)
         with closing(Session.open(self.primary.conninfo())) as session:
             pids = session.rows("SELECT pid FROM pg_stat_activity WHERE datname IS NOT NULL")
+            self.random.shuffle(pids)
+            victim = next(pid for (pid,) in pids if freeze(pid))
             self.stopping.set()
-            os.kill(self.random.choice(pids)[0], signal.SIGKILL)
+            os.kill(victim, signal.SIGKILL)
         self.backends_killed += 1
         wait_until(
             lambda: self.primary.log.read_text(errors="replace").count(READY) > starts,
