@@ -91,6 +91,30 @@ own_key(const Expr *condition, const Bitmapset *own)
 	return NULL;
 }
 
+static const Rel *
+scan_under_filters(const Rel *rel, List **conditions)
+{
+	for (; rel->inputs != NIL; rel = rel_input(rel))
+		if (rel->kind == REL_FILTER)
+			*conditions = list_concat(*conditions, rel->conditions);
+	return rel;
+}
+
+void
+note_unkeyed_pairs(Lifter *lifter, Oid table, const Rel *rel)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	if (bms_is_empty(rel_free_columns(rel)))
+		return;
+	scan_under_filters(rel, &conditions);
+	foreach (cell, conditions)
+		if (own_key(lfirst(cell), rel_outputs(rel)) != NULL)
+			return;
+	lifter->pair_cost += PAIR_COST * lifter->loops * table_size(table, &(BlockNumber){0});
+}
+
 /*
  * An index finds the rows for the outer columns `probed` by any operator, and in order. laser has
  * only equality: it tests the other conditions on each pair with equal keys, and then sorts.
@@ -105,12 +129,9 @@ charge_index_probes(Lifter *lifter, Oid table, const Lifted *rows, const Bitmaps
 	double matches = table_rows;
 	bool tests_pairs = false;
 	List *conditions = NIL;
-	const Rel *scan = rows->rel;
+	const Rel *scan = scan_under_filters(rows->rel, &conditions);
 	ListCell *cell;
 
-	for (; scan->inputs != NIL; scan = rel_input(scan))
-		if (scan->kind == REL_FILTER)
-			conditions = list_concat(conditions, scan->conditions);
 	foreach (cell, conditions)
 	{
 		Expr *key = own_key(lfirst(cell), own);

@@ -80,6 +80,10 @@ translate_node(Node *node, Scope *scope)
 		case T_FuncExpr:
 			if (looks_at_stored_form(((FuncExpr *) node)->funcid))
 				refuse_whole(scope->lifter, "a function asks how a value is stored");
+
+			/* Stable functions would not see the change from one row to the next. */
+			if (((FuncExpr *) node)->funcid == F_SET_CONFIG)
+				refuse_whole(scope->lifter, "a function changes a setting");
 			break;
 		case T_BoolExpr:
 		case T_CaseExpr:

@@ -210,13 +210,6 @@ wants_one_match(const Join *join)
 	return join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI || join->inner_unique;
 }
 
-/* Such as a recursive CTE, which need not end. */
-static bool
-is_unknown_stock_plan(const Rel *rel)
-{
-	return rel_is_stock(rel) && rel_may_have_effects(rel);
-}
-
 static bool
 may_leave_inner_rows_unread(const Join *join)
 {
@@ -251,7 +244,9 @@ lift_inner_side(Lifter *lifter, Join *join, Lifted *outer)
 	if (IsA(join, NestLoop) && (bindings != NIL || !IsA(innerPlan(join), Material)) &&
 		rel_contains(inner.rel, rel_is_volatile))
 		refuse(lifter, "a volatile function would be called less often", NULL);
-	if (may_leave_inner_rows_unread(join) && rel_contains(inner.rel, is_unknown_stock_plan))
+
+	/* Making those may have effects or, in a recursive CTE, no end. */
+	if (may_leave_inner_rows_unread(join) && rel_contains(inner.rel, rel_may_have_effects))
 		refuse(lifter, "the stock plan reads far less", NULL);
 	return inner;
 }

@@ -126,6 +126,7 @@ subquery_to_spare(Rel *rel, List *keys)
 Lifted
 lift_limit(Lifter *lifter, Limit *limit)
 {
+	double pair_cost = lifter->pair_cost;
 	Lifted rows = lift(lifter, outerPlan(limit), true);
 	List *ties = tie_keys(lifter, limit, &rows);
 	Rel *spared = subquery_to_spare(rows.rel, list_concat_copy(rows.order, ties));
@@ -139,6 +140,8 @@ lift_limit(Lifter *lifter, Limit *limit)
 
 	if (excess != NULL)
 		note_overreach(lifter, excess);
+	if (excess != NULL && spared == NULL && lifter->loops == 0)
+		lifter->scan_cost += lifter->pair_cost - pair_cost;
 	kept.rel = rel_make(REL_LIMIT, kept.rel);
 	kept.rel->expressions = translate_counts(lifter, limit);
 	kept.rel->keys = ties;

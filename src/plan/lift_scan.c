@@ -200,6 +200,8 @@ lift_table_scan(Lifter *lifter, Scan *scan)
 	/* Under a limit the stock scan ends at an outer row's first matches, much like an index's. */
 	if (lifter->keeps_order && lifter->loops > 0)
 		probed = rel_free_columns(rows.rel);
+	if (IsA(scan, SeqScan))
+		note_unkeyed_pairs(lifter, table_oid(&scope), rows.rel);
 	charge_index_probes(lifter, table_oid(&scope), &rows, probed);
 	return apply_targets(&scope, rows, scan->plan.targetlist);
 }

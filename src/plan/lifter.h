@@ -51,6 +51,7 @@ typedef struct Lifter
 
 	bool keeps_order; /* the consumer of the current node takes its rows in order, maybe not all */
 	double scan_cost; /* of the tables so far, in the stock planner's units */
+	double pair_cost; /* of comparing all their rows with each outer row; a limit charges it */
 	int heap_scans;
 	const Plan *node;     /* the current one */
 	const Plan *consumer; /* the node that reads it, or NULL */
@@ -154,6 +155,9 @@ void charge_scan(Lifter *lifter, Oid table, bool backend_replaces_index);
 void charge_index_probes(Lifter *lifter, Oid table, const Lifted *rows, const Bitmapset *probed);
 void charge_whole_result(Lifter *lifter, const Plan *plan);
 void charge_volatile_calls(Lifter *lifter);
+
+/* Adds to `pair_cost` if the scan `rel` reads outer rows, and has no key to find them by. */
+void note_unkeyed_pairs(Lifter *lifter, Oid table, const Rel *rel);
 
 /* Each row `count` times, which is a bigint. */
 Rel *repeat_by_count(Lifter *lifter, Rel *input, Expr *count);

@@ -88,3 +88,18 @@ def test_a_query_needs_no_right_to_functions_that_it_does_not_call(db):
         db.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
         db.same("SELECT s FROM t WHERE k = 3", mode="always")
         db.same("SELECT k FROM u INTERSECT ALL SELECT id FROM u", mode="always")
+
+
+def test_a_volatile_input_is_read_only_up_to_the_first_match(db):
+    query = "SELECT id FROM u WHERE EXISTS (SELECT FROM (SELECT nextval('calls') n FROM t) x"
+    calls = []
+    for method, mode in (("heap", "off"), ("laser", "always")):
+        with db.on(method, mode):
+            db.execute(f"SELECT setval('calls', 1); {query} WHERE n > k)")
+            calls.append(db.value("SELECT currval('calls')"))
+    assert calls[0] == calls[1] < 20
+
+
+def test_a_row_sees_the_setting_that_it_has_changed(db):
+    query = "SELECT set_config('test.k', k::text, true), current_setting('test.k') FROM u"
+    db.same(query, mode="always")

@@ -183,3 +183,11 @@ def test_a_join_of_heap_tables_is_estimated_from_their_distinct_counts(db):
 def test_keys_of_a_build_side_are_dropped_only_where_its_own_key_fixes_them(db, key, grouped):
     db.same(f"""SELECT {grouped.format(key=key)}, lo, n3, ids, stddev(ts)
         FROM big JOIN small ON small.{key} = big.k WHERE big.id % 9 = 0 GROUP BY 1, 2, 3, 4""")
+
+
+@pytest.mark.parametrize(("test", "is_lifted"), [("big.id < lo", False), ("big.z = small.k", True)])
+def test_a_limit_stays_on_the_stock_executor_if_laser_would_compare_all_pairs(db, test, is_lifted):
+    query = f"SELECT id > 0 FROM small WHERE (SELECT sum(z) FROM big WHERE {test}) > 5 LIMIT 3"
+    scans = {"enable_indexscan": "off", "enable_bitmapscan": "off", "laser_min_cost": 0}
+    assert plan(db, query, "auto", **scans).startswith("Custom Scan") == is_lifted
+    db.same(query, mode="auto", **scans)
