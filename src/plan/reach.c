@@ -7,6 +7,9 @@
 #include "plan/reach.h"
 #include "plan/synthesize.h"
 
+/* The innermost are kept, so that a CASE with a subquery in each arm does not cost their square. */
+#define MOST_CONDITIONS 8
+
 typedef struct Search
 {
 	const Bitmapset *columns;
@@ -134,7 +137,8 @@ conditions_to_reach(const void *expression, const Bitmapset *columns, const Bitm
 			pass_arms(&search, (CaseExpr *) node, reader);
 		node = IsA(node, CaseExpr) && is_simple_test((CaseExpr *) node, reader) ? NULL : reader;
 	}
-	foreach (cell, search.conditions)
+	for_each_from (cell, search.conditions,
+				   Max(list_length(search.conditions) - MOST_CONDITIONS, 0))
 		if (bms_is_subset(columns_of(lfirst(cell)), known) && !reads_scalar(lfirst(cell), NULL) &&
 			is_movable(lfirst(cell)))
 			usable = lappend(usable, lfirst(cell));
