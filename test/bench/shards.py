@@ -87,6 +87,9 @@ def attach_nodes(session: Session, nodes: list[Cluster], suite: Suite) -> None:
                 f"""CREATE FOREIGN TABLE {SCHEMA}.{table}_{number} PARTITION OF {SCHEMA}.{table}
                 {bound(number)} SERVER node_{number}"""
             )
+
+    # So that a join can choose the rows for which a correlated subquery is sent.
+    session.execute("CREATE INDEX ON partsupp (ps_partkey)")
     session.execute(f"ANALYZE {', '.join(suite.tables)}")
 
 

@@ -8,9 +8,6 @@ from bench import shards, tpch
 from bench.answers import Oracle
 from bench.contenders import Postgres, QueryError
 
-# "make shards" runs this query too.
-THOUSANDS_OF_ROUND_TRIPS = 20
-
 
 @pytest.fixture(scope="module")
 def servers(cluster, module_db):
@@ -28,8 +25,7 @@ def servers(cluster, module_db):
 def test_answers_are_one_servers_and_the_nodes_run_laser(servers):
     stock, spread, nodes = servers
     for number, query in stock.suite.queries.items():
-        if number != THOUSANDS_OF_ROUND_TRIPS:
-            assert spread.run(query)[1] == Oracle(stock).answer(query), number
+        assert spread.run(query)[1] == Oracle(stock).answer(query), number
     for node in nodes:
         assert shards.routed_queries(node) > 0
         declined = node.psql("SELECT reason FROM laser.stat_engine WHERE NOT routed")
