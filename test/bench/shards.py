@@ -55,8 +55,10 @@ def load_node(node: Cluster, number: int, suite: Suite) -> None:
                 WHERE satisfies_hash_partition('{parent}'::regclass, {NODES}, {number}, {key})"""
             )
 
-        # For the correlated subqueries, which the coordinator sends once for each row.
-        session.execute(f"CREATE INDEX ON {SCHEMA}.lineitem (l_partkey, l_suppkey); ANALYZE")
+        # For the subqueries and semi joins that the coordinator sends once for each row.
+        for key in ("l_orderkey", "l_partkey, l_suppkey"):
+            session.execute(f"CREATE INDEX ON {SCHEMA}.lineitem ({key})")
+        session.execute("ANALYZE")
 
 
 def listen_on_loopback(node: Cluster, password: str) -> None:
