@@ -84,16 +84,32 @@ def ignoring_conflicts() -> Iterator[None]:
             raise
 
 
+@contextlib.contextmanager
+def one_snapshot(session: Session) -> Iterator[None]:
+    """PostgreSQL rebuilds an index or a table without regard to a standby's older snapshots.
+
+    Those may then miss rows, of heap tables too, so such a difference is let pass.
+    """
+    files = f"""SELECT relfilenode FROM pg_index JOIN pg_class ON oid = indexrelid
+        WHERE indrelid = '{LASER}'::regclass AND indisvalid ORDER BY 1"""
+    try:
+        with session.transaction():
+            session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            before = session.rows(files)
+            yield
+    except AssertionError:
+        if not session.value("SELECT pg_is_in_recovery()") or session.rows(files) == before:
+            raise
+
+
 def check_snapshot(session: Session) -> None:
-    with session.transaction():
-        session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with one_snapshot(session):
         compare_tables(session, list(WAYS_TO_READ))
 
 
 def check_slow_cursor(session: Session) -> None:
     """The scan stands still in the middle while vacuum merges groups and reuses their space."""
-    with session.transaction():
-        session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with one_snapshot(session):
         session.execute(f"DECLARE slow CURSOR FOR SELECT id, amount, md5(note) FROM {LASER}")
         rows = session.text_rows("FETCH 100 FROM slow")
         session.execute("SELECT pg_sleep(0.2)")
