@@ -41,7 +41,15 @@ column_name(const LogicalPlan *plan, int column)
 static Node *
 name_values(Node *node, Naming *naming)
 {
-	if (node == NULL || !(IsA(node, Var) || (IsA(node, Param) && ((Param *) node)->paramid < 0)))
+	/* From 17 on, the deparser would look for the source of this one in a plan, and has none. */
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramid >= 0)
+	{
+		Param *numbered = copyObject((Param *) node);
+
+		numbered->paramkind = PARAM_EXTERN;
+		return (Node *) numbered;
+	}
+	if (node == NULL || !(IsA(node, Var) || IsA(node, Param)))
 		return expression_tree_mutator(node, name_values, naming);
 	int number = IsA(node, Var) ? ((Var *) node)->varno : ((Param *) node)->paramid;
 

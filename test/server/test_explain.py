@@ -139,3 +139,8 @@ def test_figures_tell_nothing_about_rows_hidden_from_a_views_owner(db):
             CREATE ROLE exempt BYPASSRLS; SET LOCAL ROLE exempt"""
         )
         assert "withheld" in db.explain("SELECT count(*) FROM theirs WHERE secret > 100", "ANALYZE")
+
+
+def test_a_value_from_a_stock_node_is_shown_by_its_number(db):
+    plan = db.explain("SELECT (SELECT sum(n) FROM facts WHERE k < keys.kind), ctid FROM keys")
+    assert re.search(r"Filter: \(k < \$\d\)", plan)
