@@ -2,6 +2,7 @@
 
 #include "exec/spill.h"
 #include "kernels/hash.h"
+#include "runtime/prefault.h"
 
 #define POINTER_MASK ((UINT64_C(1) << 48) - 1)
 #define FIRST_SLOTS ((uint64_t) 4 * BATCH_CAPACITY)
@@ -106,6 +107,7 @@ grow(GroupTable *table)
 		count *= 2;
 	uintptr_t *slots = pool_alloc_zero(table->arena->pool, count * sizeof(uintptr_t));
 
+	prefault(slots, count * sizeof(uintptr_t), 1);
 	for (uint64_t i = 0; i < table->slot_count; i++)
 	{
 		__builtin_prefetch(slot_row(table->slots[(i + 32) & (table->slot_count - 1)]));
@@ -329,8 +331,10 @@ GroupMerger
 group_merger(const GroupFormat *format, uint64_t row_count, Arena *arena)
 {
 	uint64_t slot_count = (UINT64_MAX >> __builtin_clzll(2 * row_count + 1)) + 1;
+	uintptr_t *slots = arena_new(arena, uintptr_t, slot_count);
 
-	return (GroupMerger){format, arena_new(arena, uintptr_t, slot_count), slot_count};
+	prefault(slots, slot_count * sizeof(uintptr_t), 1);
+	return (GroupMerger){format, slots, slot_count};
 }
 
 static bool

@@ -1,6 +1,7 @@
 #include "exec/join_table.h"
 
 #include "exec/row_dictionary.h"
+#include "runtime/prefault.h"
 
 #define POINTER_BITS 48
 #define POINTER_MASK ((UINT64_C(1) << POINTER_BITS) - 1)
@@ -262,7 +263,7 @@ for_all_blocks(JoinTable *table, LaneTask task)
 }
 
 static void
-make_directory(JoinTable *table, Arena *arena)
+make_directory(JoinTable *table, int lanes, Arena *arena)
 {
 	uint64_t slots;
 
@@ -278,6 +279,7 @@ make_directory(JoinTable *table, Arena *arena)
 		slots = (UINT64_MAX >> table->shift) + 1;
 	}
 	table->directory = arena_new(arena, uintptr_t, slots);
+	prefault(table->directory, slots * sizeof(uintptr_t), lanes);
 }
 
 JoinTable *
@@ -287,7 +289,7 @@ join_table_of_part(const JoinTable *whole, RowStore rows, Arena *arena)
 
 	part->rows = rows;
 	part->unclaimed = rows.first;
-	make_directory(part, arena);
+	make_directory(part, 1, arena);
 	link_rows(part, 0);
 	part->unclaimed = rows.first;
 	return part;
@@ -360,7 +362,7 @@ join_table_build(JoinTable *table, bool chained)
 		for_all_blocks(table, encode_strings);
 	if (!chained && table->dense != NULL)
 		return;
-	make_directory(table, &table->op.arenas[0]);
+	make_directory(table, table->op.run->threads, &table->op.arenas[0]);
 	for_all_blocks(table, link_rows);
 }
 

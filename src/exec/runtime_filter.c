@@ -1,6 +1,7 @@
 #include "exec/runtime_filter.h"
 
 #include "kernels/hash.h"
+#include "runtime/prefault.h"
 
 /* A bitmap is used while clearing it costs little beside the rows on either side. */
 #define BITS_PER_KEY 64
@@ -14,6 +15,15 @@
 /* Looking further into a bitmap for one key costs more than it can save. */
 #define OVERLAP_MAX_WORDS 8192
 
+static uint64_t *
+new_words(uint64_t count, Arena *arena)
+{
+	uint64_t *words = arena_new(arena, uint64_t, count);
+
+	prefault(words, count * sizeof(uint64_t), 1);
+	return words;
+}
+
 void
 runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t key_count,
 					 double probe_rows, Arena *arena)
@@ -24,11 +34,11 @@ runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t k
 
 	*filter = (RuntimeFilter){.low = min, .high = max, .set = {.low = min, .span = span}};
 	if ((double) span < affordable && (double) span < MAX_BITS)
-		filter->set.bits = arena_new(arena, uint64_t, span / 64 + 1);
+		filter->set.bits = new_words(span / 64 + 1, arena);
 	else if (key_count <= BLOOM_MAX_KEYS)
 	{
 		filter->bloom_shift = __builtin_clzll(key_count / BLOOM_KEYS_PER_WORD | 1);
-		filter->bloom = arena_new(arena, uint64_t, (UINT64_MAX >> filter->bloom_shift) + 1);
+		filter->bloom = new_words((UINT64_MAX >> filter->bloom_shift) + 1, arena);
 	}
 }
 

@@ -1,5 +1,7 @@
 #include "exec/sort_entries.h"
 
+#include "runtime/prefault.h"
+
 #define INSERTION_LIMIT 8
 #define RADIX_LIMIT 256
 #define CHECKPOINT_INTERVAL 4096
@@ -170,6 +172,7 @@ sort_entries(SortEntry *entries, uint64_t count, TieBreak ties, int lanes, Memor
 	SortEntry *spare = pool_alloc(pool, count * sizeof(SortEntry));
 	Sorting sorting = {entries, spare, count, ties, lanes, 1};
 
+	prefault(spare, count * sizeof(SortEntry), lanes);
 	if (lanes == 1)
 		sort_slice(&sorting, 0);
 	else

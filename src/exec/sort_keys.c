@@ -2,6 +2,7 @@
 
 #include "kernels/decimal.h"
 #include "kernels/hash.h"
+#include "runtime/prefault.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define CHECKPOINT_INTERVAL 16384
@@ -163,6 +164,7 @@ list_distinct(RowSort *sort, int index, SortEntry *distinct, Arena *arena)
 	DistinctValue **slots = arena_new(arena, DistinctValue *, mask + 1);
 	uint64_t count = 0;
 
+	prefault(slots, (mask + 1) * sizeof(DistinctValue *), 1);
 	for (uint64_t i = 0; i < sort->count; pace(i++))
 	{
 		const void *value = key_value(sort->layout, sort->entries[i].item, key);

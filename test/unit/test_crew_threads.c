@@ -2,10 +2,13 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "check.h"
 #include "runtime/crew.h"
+#include "runtime/prefault.h"
 
 #define LANES 6
 #define ROUNDS 50
@@ -203,4 +206,32 @@ TEST(unwinding_after_a_jump_parks_every_worker)
 		crew_run(LANES, check_signal_mask, NULL);
 		CHECK_EQUAL(steps, steps_when_parked);
 	}
+}
+
+static int interrupt_checks;
+
+static void
+count_interrupt_check(void)
+{
+	interrupt_checks++;
+}
+
+TEST(prefault_touches_every_page_and_takes_interrupts_meanwhile)
+{
+	const size_t page = 4096;
+	const size_t size = (size_t) 32 << 20;
+	char *table = malloc(size);
+
+	crew_check_interrupts = count_interrupt_check;
+	for (int lanes = 1; lanes <= LANES; lanes += LANES - 1)
+	{
+		memset(table, 1, size);
+		interrupt_checks = 0;
+		prefault(table, size, lanes);
+		CHECK(interrupt_checks >= 16 / lanes);
+		for (size_t at = 0; at < size; at += page)
+			CHECK_EQUAL(table[at], 0);
+	}
+	crew_check_interrupts = NULL;
+	free(table);
 }
