@@ -150,6 +150,42 @@ route_list(Router *router, List *plans)
 		route(router, (Plan **) &lfirst(cell), false);
 }
 
+/* The planner lets a scan offer all columns of its table, and expects few of them to be read. */
+static void
+drop_unread_columns(Plan *plan, const Bitmapset *read)
+{
+	ListCell *cell;
+
+	if (!IsA(plan, SeqScan) && !IsA(plan, IndexScan) && !IsA(plan, BitmapHeapScan) &&
+		!IsA(plan, SampleScan))
+		return;
+	foreach (cell, plan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (IsA(entry->expr, Var) && !bms_is_member(entry->resno, read))
+			entry->expr = make_null_like(entry->expr);
+	}
+}
+
+static void
+route_outer_input(Router *router, Plan *plan)
+{
+	Plan *original = outerPlan(plan);
+
+	if ((IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin)) &&
+		IsA(original, SeqScan))
+	{
+		outerPlan(plan) = copyObject(original);
+		drop_unread_columns(outerPlan(plan), outer_targets_read((Join *) plan));
+	}
+	route(router, &outerPlan(plan), false);
+
+	/* A stock scan is faster with all its columns, which spare it a projection. */
+	if (original != NULL && IsA(outerPlan(plan), SeqScan))
+		outerPlan(plan) = original;
+}
+
 /* Not into what runs in other processes, over and over, or under another node's close control. */
 static void
 route_inputs(Router *router, Plan *plan)
@@ -175,7 +211,7 @@ route_inputs(Router *router, Plan *plan)
 		default:
 			break;
 	}
-	route(router, &plan->lefttree, false);
+	route_outer_input(router, plan);
 	if (!IsA(plan, RecursiveUnion) && !(IsA(plan, NestLoop) && ((NestLoop *) plan)->nestParams))
 		route(router, &plan->righttree, IsA(plan, MergeJoin) || IsA(plan, NestLoop));
 }
@@ -201,26 +237,19 @@ materialized(Plan *plan)
 	return material;
 }
 
-/* The planner lets a scan offer all columns of its table, and expects few of them to be read. */
 static void
-drop_unread_columns(const Rel *rel)
+drop_columns_unread_by_laser(const Rel *rel)
 {
-	ListCell *entry;
-	ListCell *column;
+	Bitmapset *read = NULL;
+	ListCell *cell;
 
-	if (!IsA(rel->stock, SeqScan) && !IsA(rel->stock, IndexScan) &&
-		!IsA(rel->stock, BitmapHeapScan) && !IsA(rel->stock, SampleScan))
-		return;
-	forboth (entry, rel->stock->targetlist, column, rel->columns)
-	{
-		Expr **value = &lfirst_node(TargetEntry, entry)->expr;
-
-		if (IsA(*value, Var) && !bms_is_member(lfirst_int(column), rel->needed))
-			*value = make_null_like(*value);
-	}
+	foreach (cell, rel->columns)
+		if (bms_is_member(lfirst_int(cell), rel->needed))
+			read = bms_add_member(read, foreach_current_index(cell) + 1);
+	drop_unread_columns(rel->stock, read);
 }
 
-/* For the same reason it would be dear to hand a whole table to a stock node. */
+/* It would be dear to hand a whole table to a stock node. */
 static bool
 is_worth_lifting(const Router *router, const Plan *plan)
 {
@@ -254,7 +283,7 @@ route(Router *router, Plan **place, bool is_reread)
 
 		/* The original stays as it is, for EXPLAIN and for a second opinion. */
 		rel->stock = copyObject(rel->stock);
-		drop_unread_columns(rel);
+		drop_columns_unread_by_laser(rel);
 		route_children(router, rel->stock);
 	}
 	router->routed++;

@@ -43,6 +43,9 @@ Lifting lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *t
 bool plan_stops_early(const Plan *plan);
 bool plan_reads_whole_input(const Plan *plan);
 
+/* The numbers of those targets of its outer input that a stock join reads. */
+Bitmapset *outer_targets_read(const Join *join);
+
 const char *refusal_text(Refusal refusal);
 
 /* The table and column that a stock node's target merely hands on, as a Var of a scan; or NULL. */

@@ -260,6 +260,28 @@ key_conditions(const Join *join)
 }
 
 static bool
+note_outer_targets(Node *node, Bitmapset **numbers)
+{
+	if (node != NULL && IsA(node, NestLoopParam))
+		node = (Node *) ((NestLoopParam *) node)->paramval;
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == OUTER_VAR)
+		*numbers = bms_add_member(*numbers, ((Var *) node)->varattno);
+	return expression_tree_walker(node, note_outer_targets, numbers);
+}
+
+Bitmapset *
+outer_targets_read(const Join *join)
+{
+	List *bindings = IsA(join, NestLoop) ? ((const NestLoop *) join)->nestParams : NIL;
+	Bitmapset *numbers = NULL;
+
+	note_outer_targets((Node *) list_make5(join->plan.targetlist, join->plan.qual, join->joinqual,
+										   key_conditions(join), bindings),
+					   &numbers);
+	return numbers;
+}
+
+static bool
 has_subplan(Node *node, void *context)
 {
 	return node != NULL &&

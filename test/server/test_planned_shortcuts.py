@@ -191,3 +191,15 @@ def test_a_limit_stays_on_the_stock_executor_if_laser_would_compare_all_pairs(db
     scans = {"enable_indexscan": "off", "enable_bitmapscan": "off", "laser_min_cost": 0}
     assert plan(db, query, "auto", **scans).startswith("Custom Scan") == is_lifted
     db.same(query, mode="auto", **scans)
+
+
+@pytest.mark.parametrize("method", ["heap", "laser"])
+def test_a_scan_under_a_stock_join_decodes_only_what_the_join_reads(db, method):
+    query = (
+        "SELECT small.id, ts FROM small JOIN big ON ts BETWEEN lo AND hi AND z > n3"
+        " WHERE small.k <> 3"
+    )
+    assert db.same(query, method=method, mode="auto", laser_min_cost=0)
+    with db.on(method, "auto", laser_min_cost=0):
+        (decoded,) = re.findall("Rows Decoded: (.*)", db.explain(query, "ANALYZE"))
+    assert set(re.findall(r"(\w+)=", decoded)) == {"id", "lo", "hi", "n3"}
