@@ -59,13 +59,25 @@ CREATE FUNCTION laser.column_stats(
 CREATE FUNCTION laser.verify(regclass, OUT first_tid tid, OUT problem text) RETURNS SETOF record
     STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
 
--- Only laser.configure() writes it. pg_dump leaves out the rows of dropped tables.
+-- A regclass that reads an unknown name as no table, because a dump may leave tables out.
+CREATE TYPE laser.table_name;
+CREATE FUNCTION laser.table_name_in(cstring) RETURNS laser.table_name
+    STABLE STRICT LANGUAGE c AS 'MODULE_PATHNAME', 'laser_call';
+CREATE FUNCTION laser.table_name_out(laser.table_name) RETURNS cstring
+    STABLE STRICT LANGUAGE internal AS 'regclassout';
+CREATE TYPE laser.table_name (INPUT = laser.table_name_in, OUTPUT = laser.table_name_out, LIKE = oid);
+CREATE CAST (laser.table_name AS oid) WITHOUT FUNCTION AS IMPLICIT;
+
+CREATE FUNCTION laser.may_configure(laser.table_name) RETURNS boolean STABLE
+    RETURN NOT EXISTS (SELECT FROM pg_class WHERE oid = $1 AND NOT pg_has_role(relowner, 'USAGE'));
+
+-- laser.configure() writes it, and a restore inserts. pg_dump leaves out the rows of dropped tables.
 CREATE TABLE laser.preferences (
-    table_name regclass NOT NULL,
+    table_name laser.table_name NOT NULL CHECK (laser.may_configure(table_name)),
     sort_by text[],
-    compression integer
+    compression integer CHECK (compression BETWEEN 0 AND 19)
 ) USING heap;
-GRANT SELECT ON laser.preferences TO PUBLIC;
+GRANT SELECT, INSERT ON laser.preferences TO PUBLIC;
 SELECT pg_extension_config_dump(
     'laser.preferences',
     'WHERE table_name IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> ''t'')'

@@ -87,6 +87,7 @@ static const SqlFunction functions[] = {
 	{"column_stats", show_column_stats},
 	{"verify", verify_table},
 	{"configure", configure_table},
+	{"table_name_in", read_table_name},
 	{"files_handler", handle_lake_wrapper},
 	{"files_validator", validate_lake_options},
 	{"attach", attach_files},

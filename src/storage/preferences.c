@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/varlena.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
@@ -48,7 +49,7 @@ preferences_table(void)
 	return get_relname_relid("preferences", get_namespace_oid("laser", true));
 }
 
-/* With `prune`, deletes the rows of tables that have been dropped. */
+/* With `prune`, deletes the rows of tables that are gone, and those that a restore has doubled. */
 static Preferences
 find_preferences(Relation store, Oid table, bool prune)
 {
@@ -59,16 +60,24 @@ find_preferences(Relation store, Oid table, bool prune)
 	{
 		bool isnull;
 		Datum subject = heap_getattr(tuple, FIELD_TABLE + 1, RelationGetDescr(store), &isnull);
+		bool is_own = DatumGetObjectId(subject) == table;
 
-		if (DatumGetObjectId(subject) == table)
+		if (is_own && found.tuple == NULL)
 			found.tuple = heap_copytuple(tuple);
-		else if (prune && !SearchSysCacheExists1(RELOID, subject))
+		else if (prune && (is_own || !SearchSysCacheExists1(RELOID, subject)))
 			CatalogTupleDelete(store, &tuple->t_self);
 	}
 	systable_endscan(scan);
 	if (found.tuple != NULL)
 		heap_deform_tuple(found.tuple, RelationGetDescr(store), found.values, found.nulls);
 	return found;
+}
+
+static Oid
+original_table(Relation relation)
+{
+	return OidIsValid(relation->rd_rel->relrewrite) ? relation->rd_rel->relrewrite
+													: relation->rd_id;
 }
 
 static Preferences
@@ -79,9 +88,7 @@ read_preferences(Relation relation)
 	/* Writing must go on if somebody has renamed it. */
 	if (store == NULL)
 		return (Preferences){.nulls = {true, true, true}};
-	Oid original = relation->rd_rel->relrewrite;
-	Preferences found =
-		find_preferences(store, OidIsValid(original) ? original : relation->rd_id, false);
+	Preferences found = find_preferences(store, original_table(relation), false);
 
 	relation_close(store, AccessShareLock);
 	return found;
@@ -108,7 +115,7 @@ add_to_key(SortKey *key, Relation relation, const char *name, int level)
 	{
 		ereport(level, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("sort column \"%s\" of table \"%s\" does not exist", name,
-					   RelationGetRelationName(relation)));
+					   get_rel_name(original_table(relation))));
 		return;
 	}
 	Form_pg_attribute attribute = TupleDescAttr(RelationGetDescr(relation), column - 1);
@@ -199,4 +206,12 @@ configure_table(PG_FUNCTION_ARGS)
 	relation_close(store, NoLock);
 	relation_close(relation, NoLock);
 	PG_RETURN_VOID();
+}
+
+Datum
+read_table_name(PG_FUNCTION_ARGS)
+{
+	List *names = textToQualifiedNameList(cstring_to_text(PG_GETARG_CSTRING(0)));
+
+	PG_RETURN_OID(RangeVarGetRelid(makeRangeVarFromNameList(names), NoLock, true));
 }

@@ -21,4 +21,7 @@ SortKey preferred_sort_key(Relation relation);
 
 Datum configure_table(PG_FUNCTION_ARGS);
 
+/* The input function of laser.table_name. */
+Datum read_table_name(PG_FUNCTION_ARGS);
+
 #endif

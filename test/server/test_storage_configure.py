@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.session import Session
+
 SHUFFLED = "SELECT g * 7919 % 20011, md5(g::text) FROM generate_series(1, 20010) g"
 
 
@@ -74,6 +76,35 @@ def test_pg_dump_keeps_the_preferences_of_existing_tables(db, cluster, database)
     assert "FROM stdin;\npublic.t\t{k}\t\\N\n\\.\n" in cluster.run("pg_dump", database)
 
 
+def restored_preferences(cluster, script):
+    cluster.psql("CREATE DATABASE restored OWNER pg_monitor")
+    try:
+        cluster.run("psql", "-X1", "-vON_ERROR_STOP=1", "restored", input=script)
+        with Session.open(cluster.conninfo("restored")) as copy:
+            return copy.text_rows("SELECT * FROM laser.preferences WHERE table_name <> 0::oid")
+    finally:
+        cluster.psql("DROP DATABASE restored (FORCE)")
+
+
+def test_a_dump_without_a_configured_table_restores(db, cluster, database):
+    db.execute("CREATE TABLE u () USING laser; SELECT laser.configure('u', compression => 3)")
+    dump = cluster.run("pg_dump", "--exclude-table=u", database)
+    assert restored_preferences(cluster, dump) == [("t", "{k}", None)]
+
+
+def test_an_owner_who_is_no_superuser_restores_preferences(cluster, database):
+    dump = cluster.run("pg_dump", "--no-owner", "--no-acl", "--no-comments", database)
+    assert restored_preferences(cluster, f"SET ROLE pg_monitor;\n{dump}") == [("t", "{k}", None)]
+
+
+def test_a_warning_about_a_sort_column_names_the_users_table(db):
+    warnings = []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    db.execute("INSERT INTO t VALUES (1); ALTER TABLE t RENAME k TO j")
+    db.execute("VACUUM FULL t")
+    assert warnings[-1] == 'sort column "k" of table "t" does not exist'
+
+
 @pytest.mark.parametrize(
     ("call", "sqlstate"),
     [
@@ -85,6 +116,7 @@ def test_pg_dump_keeps_the_preferences_of_existing_tables(db, cluster, database)
         ("SELECT laser.configure(NULL)", "22004"),
         ("SELECT laser.configure('pg_class')", "42809"),
         ("SET LOCAL ROLE pg_monitor; SELECT laser.configure('t')", "42501"),
+        ("SET LOCAL ROLE pg_monitor; INSERT INTO laser.preferences VALUES ('t')", "23514"),
         ("SET TRANSACTION READ ONLY; SELECT laser.configure('t')", "25006"),
     ],
 )
