@@ -5,8 +5,10 @@
 #include "exec/batch.h"
 #include "exec/program_state.h"
 
-/* When the remembered strings pass this size they are forgotten. */
+/* When a step's remembered strings pass this size, or this share of the limit, they are forgotten.
+ */
 #define MOST_BYTES ((size_t) 4 << 20)
+#define MEMORY_SHARE 256
 
 typedef enum EntryState
 {
@@ -43,7 +45,8 @@ memo_for(ProgramState *state, int number, const Vector *source)
 		memo = state->registers[number].memo = arena_new(state->arena, Memo, 1);
 		memo->arena.pool = state->arena->pool;
 	}
-	if (memo->dictionary_id == source->dictionary_id && memo->bytes < MOST_BYTES)
+	if (memo->dictionary_id == source->dictionary_id && memo->bytes < MOST_BYTES &&
+		memo->bytes < pool_limit(memo->arena.pool) / MEMORY_SHARE)
 		return memo;
 	if (memo->capacity < size)
 	{

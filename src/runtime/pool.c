@@ -295,6 +295,12 @@ pool_free(MemoryPool *pool, void *block, size_t size)
 }
 
 size_t
+pool_limit(const MemoryPool *pool)
+{
+	return pool->limit;
+}
+
+size_t
 pool_used(const MemoryPool *pool)
 {
 	return pool->used;

@@ -22,6 +22,7 @@ void *pool_alloc_zero(MemoryPool *pool, size_t size);
 /* `size` is what the block was asked for with. NULL is ignored. */
 void pool_free(MemoryPool *pool, void *block, size_t size);
 
+size_t pool_limit(const MemoryPool *pool);
 size_t pool_used(const MemoryPool *pool);
 size_t pool_peak(const MemoryPool *pool);
 

@@ -99,3 +99,16 @@ def test_temp_file_limit_holds_and_files_vanish(db):
         assert db.sqlstate("SELECT * FROM wide ORDER BY label") == "53400"
     with db.settings(laser_mode="off"):
         assert db.value("SELECT count(*) FROM pg_ls_tmpdir()") == 0
+
+
+def test_remembered_results_of_functions_stay_within_the_limit(db):
+    db.twins(
+        """CREATE TABLE people AS SELECT n id, 'u' || n AS name FROM generate_series(1, 50000) n;
+        CREATE TABLE visits AS SELECT n % 50000 id FROM generate_series(1, 400000) n"""
+    )
+    db.same(
+        """SELECT sum(length(repeat(name, 60) || 'x')), max(md5(repeat(name, 60)))
+        FROM visits JOIN people USING (id)""",
+        laser_memory_limit="64MB",
+        laser_threads=8,
+    )
