@@ -407,6 +407,51 @@ ROW_KERNEL(timestamp_to_time, int64_t)
 	return true;
 }
 
+ALWAYS_INLINE char *
+put_two_digits(char *out, int64_t number)
+{
+	out[0] = (char) ('0' + number / 10);
+	out[1] = (char) ('0' + number % 10);
+	return out + 2;
+}
+
+ROW_KERNEL(timestamp_to_text, ByteString)
+{
+	const ByteString *pattern = string_at(call, 1, row);
+	int64_t time = word_at(call, 0, row);
+
+	if (!zone_to_local(call->data, &time) || !is_usual_time(time))
+		return false;
+	CivilDate civil = to_civil(date_of(time));
+	int64_t in_day = time - date_of(time) * DAY;
+	char inlined[STRING_INLINE_LENGTH];
+	char *text =
+		pattern->length <= sizeof(inlined) ? inlined : arena_alloc(call->arena, pattern->length);
+	char *out = text;
+
+	if (civil.year > 9999)
+		return false;
+	for (const char *at = string_bytes(pattern), *end = at + pattern->length; at < end;)
+	{
+		if (*at == 'Y')
+			out = put_two_digits(put_two_digits(out, civil.year / 100), civil.year % 100);
+		else if (*at == 'M')
+			out = put_two_digits(out, at[1] == 'M' ? civil.month : in_day / MINUTE % 60);
+		else if (*at == 'D' || *at == 'H' || *at == 'S')
+			out = put_two_digits(out, *at == 'D'   ? civil.day
+									  : *at == 'H' ? in_day / HOUR
+												   : in_day / SECOND % 60);
+		else
+		{
+			*out++ = *at++;
+			continue;
+		}
+		at += *at == 'Y' || *at == 'H' ? 4 : 2;
+	}
+	*result = string_make(text, out - text);
+	return true;
+}
+
 ROW_KERNEL(timestamp_to_instant, int64_t)
 {
 	*result = word_at(call, call->operand_count - 1, row);

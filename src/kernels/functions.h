@@ -137,6 +137,7 @@ void interval_add(KernelCall *call);
 void date_difference(KernelCall *call);
 void timestamp_difference(KernelCall *call);
 void timestamp_to_bin(KernelCall *call);
+void timestamp_to_text(KernelCall *call); /* by YYYY, MM, DD, HH24, MI, SS and separators */
 void date_to_timestamp(KernelCall *call);
 void timestamp_to_date(KernelCall *call);
 void timestamp_to_time(KernelCall *call);

@@ -9,6 +9,7 @@
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
 #include "kernels/functions.h"
@@ -254,4 +255,32 @@ int
 lower_zoned_field(const Call *call)
 {
 	return emit_field_call(call, session_timezone);
+}
+
+/* Of a separator or a numeric field; or 0. One more of a field's letter would make it another. */
+static size_t
+format_item_length(const char *pattern)
+{
+	static const char *const fields[] = {"YYYY", "MM", "DD", "HH24", "MI", "SS"};
+
+	for (size_t i = 0; i < lengthof(fields); i++)
+		if (strncmp(pattern, fields[i], strlen(fields[i])) == 0)
+			return pattern[strlen(fields[i])] != pattern[0] ? strlen(fields[i]) : 0;
+	return strchr(" -/:._", *pattern) != NULL;
+}
+
+int
+lower_time_format(const Call *call)
+{
+	const Step *constant = constant_argument(call, 1);
+
+	if (constant == NULL || constant->value.string.length == 0)
+		return NO_REGISTER;
+	for (const char *at =
+			 pnstrdup(string_bytes(&constant->value.string), constant->value.string.length);
+		 *at != '\0'; at += format_item_length(at))
+		if (format_item_length(at) == 0)
+			return NO_REGISTER;
+	return call->function->oid == F_TO_CHAR_TIMESTAMPTZ_TEXT ? lower_zoned(call)
+															 : lower_calendar(call);
 }

@@ -309,6 +309,8 @@ static const NativeFunction functions[] = {
 	ZONED(F_TIME_TIMESTAMPTZ, timestamp_to_time),
 	ZONED(F_TIMESTAMPTZ_TIMESTAMP, timestamp_to_instant, FAILS),
 	ZONED(F_TIMESTAMP_TIMESTAMPTZ, instant_to_timestamp, FAILS),
+	ROW(F_TO_CHAR_TIMESTAMP_TEXT, lower_time_format, timestamp_to_text),
+	ROW(F_TO_CHAR_TIMESTAMPTZ_TEXT, lower_time_format, timestamp_to_text),
 	ROW(F_TIMEZONE_TEXT_TIMESTAMP, lower_named_zone, timestamp_to_instant, FAILS),
 	ROW(F_TIMEZONE_TEXT_TIMESTAMPTZ, lower_named_zone, instant_to_timestamp, FAILS),
 };

@@ -166,6 +166,7 @@ int lower_zoned(const Call *call);
 int lower_named_zone(const Call *call);
 int lower_field(const Call *call);
 int lower_zoned_field(const Call *call);
+int lower_time_format(const Call *call);
 
 /* compile_comparison.c */
 

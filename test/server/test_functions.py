@@ -13,6 +13,8 @@ from harness.function_docs import render
 FIELDS = """microseconds milliseconds second minute hour day week month quarter year decade century
     millennium dow isodow doy isoyear epoch julian timezone YEARS fortnight""".split()
 ZONES = ["America/New_York", "America/Sao_Paulo", "Asia/Kathmandu", "Pacific/Apia", "UTC"]
+TIME_FORMATS = ["YYYY-MM", "YYYY-MM-DD HH24:MI:SS", "YYYYMMDDHH24MISS", "DD.MM.YYYY", "SS_MI/MM"]
+OTHER_TIME_FORMATS = ["", "DDDD", "SSSS", "MMM", "YYYYY", "DDTH", "HH", "yyyy-mm", "Mon YYYY"]
 MOST_ROWS = 1500
 
 FIND_FAILURES = """
@@ -92,6 +94,10 @@ class Operands:
         if name in ("extract", "date_part", "date_trunc", "timezone"):
             for keyword in ZONES + ["EST", "Nowhere/Land"] if name == "timezone" else FIELDS:
                 self.check(types[1:], f""""{name}"('{keyword}', a)""")
+            return
+        if name == "to_char":
+            for pattern in TIME_FORMATS + OTHER_TIME_FORMATS:
+                self.check(types[:1], f"to_char(a, '{pattern}')")
             return
         self.check(types, f'"{name}"({", ".join(columns)})')
         if len(types) == 2:
