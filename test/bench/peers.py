@@ -11,6 +11,8 @@ from bench.contenders import Load, QueryError, evict
 from bench.suite import Suite
 from harness.session import TextRow
 
+TIMEOUT_SECONDS = 60
+
 
 class Hyper:
     storage = "hyper"
@@ -75,10 +77,11 @@ class ClickHouse:
         self.session = Session(str(suite.folder / "clickhouse"))
         self.session.query(
             f"SET max_threads = {threads}, max_insert_threads = {threads}, join_use_nulls = 1,"
-            " max_execution_time = 60, prefer_column_name_to_alias = 1"
+            f" max_execution_time = {TIMEOUT_SECONDS}, prefer_column_name_to_alias = 1"
         )
 
     def load(self) -> Load:
+        self.session.query("SET max_execution_time = 0")
         start = time.perf_counter()
         for table, columns in self.suite.tables.items():
             definition = f"{table} ({columns}) ENGINE = MergeTree ORDER BY ()"
@@ -86,6 +89,11 @@ class ClickHouse:
             path = json.dumps(str(self.suite.csv(table)))[1:-1].replace("'", "\\'")
             self.session.query(f"INSERT INTO {table} FROM INFILE '{path}' FORMAT CSVWithNames")
         seconds = time.perf_counter() - start
+
+        # Otherwise it would merge its parts while the queries run.
+        for table in self.suite.tables:
+            self.session.query(f"OPTIMIZE TABLE {table} FINAL")
+        self.session.query(f"SET max_execution_time = {TIMEOUT_SECONDS}")
         _, [(size,)] = self.run("SELECT sum(bytes_on_disk) FROM system.parts WHERE active")
         return Load(seconds, int(str(size)))
 
