@@ -203,6 +203,8 @@ laser_explain(CustomScanState *node, List *ancestors, ExplainState *explain)
 {
 	LaserState *self = (LaserState *) node;
 
+	if (self->second_opinion != NULL)
+		ExplainPropertyText("Rerun", "on the stock executor, after an error", explain);
 	if (self->execution != NULL)
 	{
 		explain_laser_query(&self->query, explain);

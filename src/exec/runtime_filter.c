@@ -130,6 +130,27 @@ runtime_filter_overlaps(const RuntimeFilter *filter, int64_t min, int64_t max)
 	return first <= last;
 }
 
+static inline bool
+bloom_has(const RuntimeFilter *filter, int64_t key)
+{
+	uint64_t hash = hash_word(0, key);
+	uint64_t bits = bloom_bits(hash);
+
+	return (filter->bloom[hash >> filter->bloom_shift] & bits) == bits;
+}
+
+bool
+runtime_filter_passes(const RuntimeFilter *filter, int64_t key)
+{
+	uint64_t bit = (uint64_t) key - (uint64_t) filter->set.low;
+
+	if (key < filter->low || key > filter->high)
+		return false;
+	if (filter->set.bits != NULL)
+		return filter->set.bits[bit / 64] >> bit % 64 & 1;
+	return filter->bloom == NULL || bloom_has(filter, key);
+}
+
 int
 runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count, uint16_t *rows)
 {
@@ -141,11 +162,8 @@ runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count,
 		return selection()->member_rows(&filter->set, keys, count, rows);
 	for (int row = 0; row < count; row++)
 	{
-		uint64_t hash = hash_word(0, keys[row]);
-		uint64_t bits = bloom_bits(hash);
-
 		rows[found] = (uint16_t) row;
-		found += filter->bloom != NULL ? (filter->bloom[hash >> filter->bloom_shift] & bits) == bits
+		found += filter->bloom != NULL ? bloom_has(filter, keys[row])
 									   : keys[row] >= low && keys[row] <= high;
 	}
 	return found;

@@ -37,6 +37,9 @@ void runtime_filter_add(RuntimeFilter *filter, const int64_t *keys, int count);
 /* Whether any key from `min` to `max` might pass. */
 bool runtime_filter_overlaps(const RuntimeFilter *filter, int64_t min, int64_t max);
 
+/* False of every key that either of the others can rule out. */
+bool runtime_filter_passes(const RuntimeFilter *filter, int64_t key);
+
 /* Lists the rows whose key might be there. */
 int runtime_filter_rows(const RuntimeFilter *filter, const int64_t *keys, int count,
 						uint16_t *rows);

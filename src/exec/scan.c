@@ -74,6 +74,9 @@ consult_zones(void *argument)
 	Consultation *it = argument;
 	Scan *scan = it->scan;
 
+	for (int i = 0; i < scan->spec.zone_test_count && it->allows; i++)
+		it->allows =
+			zone_test_allows(&scan->spec.zone_tests[i], scan->spec.source_shape, it->morsel);
 	for (int i = 0; i < scan->spec.filter_count && it->allows; i++)
 		it->allows =
 			scan_filter_consult_zone(&scan->spec.filters[i], scan->spec.source_shape, it->morsel,

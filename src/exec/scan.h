@@ -6,6 +6,7 @@
 #define LASER_EXEC_SCAN_H
 
 #include "exec/scan_filter.h"
+#include "exec/zone_test.h"
 
 /* For EXPLAIN ANALYZE. */
 typedef struct ScanStats
@@ -26,6 +27,8 @@ typedef struct ScanSpec
 	Shape source_shape; /* the operator's columns, then those that only filters read */
 	ScanFilter *filters;
 	int filter_count;
+	ZoneTest *zone_tests;
+	int zone_test_count;
 	bool wants_extremes; /* only each column's smallest and largest value matter */
 	ScanStats *stats;
 } ScanSpec;

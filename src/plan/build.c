@@ -116,6 +116,8 @@ build_evaluation(Builder *builder, Rel *rel, Demand demand)
 
 	if (rel->kind == REL_FILTER || list_length(rows) > 1)
 		demand.bound = NO_LIMIT;
+	if (rel->kind == REL_FILTER && !rel_is_volatile(rel))
+		rel_input(rel)->later_conditions = list_concat_copy(rel->conditions, rel->later_conditions);
 	Operator *input = build_rel(builder, rel_input(rel), demand);
 
 	foreach (row, rows)
@@ -282,9 +284,9 @@ build_rel(Builder *builder, Rel *rel, Demand demand)
 		case REL_PROJECT:
 			return build_evaluation(builder, rel, demand);
 		case REL_JOIN:
-			return build_join(builder, rel, demand);
+			return with_sieves(rel, build_join(builder, rel, demand));
 		case REL_AGGREGATE:
-			return build_aggregate(builder, rel);
+			return with_sieves(rel, build_aggregate(builder, rel));
 		case REL_EXPAND:
 			return build_expansion(builder, rel, demand);
 		case REL_WINDOW:

@@ -15,6 +15,7 @@
 #include "lake/wrapper.h"
 #include "plan/build.h"
 #include "plan/filter_placement.h"
+#include "plan/zone_spans.h"
 
 #define SAMPLED_GROUPS 3
 
@@ -165,6 +166,21 @@ compile_filter(Builder *builder, Rel *scan, const ConditionGroup *group, const L
 	};
 }
 
+static void
+add_zone_tests(const Builder *builder, const Rel *scan, const List *read, ScanSpec *spec)
+{
+	List *conditions = list_concat_copy(scan->conditions, scan->later_conditions);
+	Bitmapset *tested = columns_of(conditions);
+	ListCell *cell;
+
+	spec->zone_tests = palloc(list_length(read) * sizeof(ZoneTest));
+	foreach (cell, read)
+		if (bms_is_member(lfirst_int(cell), tested) &&
+			derive_zone_test(conditions, plan_column(builder->plan, lfirst_int(cell))->var,
+							 &spec->zone_tests[spec->zone_test_count]))
+			spec->zone_tests[spec->zone_test_count++].column = foreach_current_index(cell);
+}
+
 static Operator *
 create_table_scan(Builder *builder, Rel *scan, int sampled_groups)
 {
@@ -209,6 +225,7 @@ create_table_scan(Builder *builder, Rel *scan, int sampled_groups)
 		};
 	}
 	scan->runtime_filters = NIL;
+	add_zone_tests(builder, scan, read, &spec);
 	return scan_create(base_of(builder, scan), spec);
 }
 

@@ -5,8 +5,11 @@
 #include "nodes/nodeFuncs.h"
 
 #include "bridge/settings.h"
+#include "exec/sieve.h"
 #include "plan/build.h"
 #include "plan/filter_placement.h"
+
+static void hand_down(Rel *rel, int column, RuntimeFilter *filter, bool is_watched);
 
 /* Equal numerics are the same word only if they have the same scale. */
 static bool
@@ -20,7 +23,7 @@ have_same_words(Expr *left, Expr *right)
 
 /* Rows that lack a partner in the first input are of no use, so a key's filter holds for both. */
 static void
-offer_to_partners(Rel *join, int side, int column, RuntimeFilter *filter)
+hand_to_partners(Rel *join, int side, int column, RuntimeFilter *filter, bool is_watched)
 {
 	Rel *other = list_nth(join->inputs, !side);
 	ListCell *cell;
@@ -40,19 +43,19 @@ offer_to_partners(Rel *join, int side, int column, RuntimeFilter *filter)
 												   : 0;
 
 		if (partner != 0 && bms_is_member(partner, other->needed))
-			offer_runtime_filter(other, partner, filter);
+			hand_down(other, partner, filter, is_watched);
 	}
 }
 
 static void
-offer_through_join(Rel *join, int column, RuntimeFilter *filter)
+hand_through_join(Rel *join, int column, RuntimeFilter *filter, bool is_watched)
 {
 	int side = !bms_is_member(column, rel_input(join)->needed);
 
 	if (join->join == FULL_JOIN || (side == 1 && join->join != INNER_JOIN))
 		return;
-	offer_runtime_filter(list_nth(join->inputs, side), column, filter);
-	offer_to_partners(join, side, column, filter);
+	hand_down(list_nth(join->inputs, side), column, filter, is_watched);
+	hand_to_partners(join, side, column, filter, is_watched);
 }
 
 static bool
@@ -66,7 +69,7 @@ is_key_of(const Rel *aggregate, int column)
 	return false;
 }
 
-/* Whether it makes other rows, and not just fewer, if a filter removes some of its input. */
+/* Whether it makes false rows, and not just fewer, if a filter removes some of its input. */
 static bool
 notices_missing_rows(const Rel *rel)
 {
@@ -74,16 +77,24 @@ notices_missing_rows(const Rel *rel)
 		   (rel->kind == REL_JOIN && rel->join != INNER_JOIN && rel->join != SEMI_JOIN);
 }
 
-/* The filter's join drops such rows in the end, but a function on the way would have seen them. */
+/* Its final function would see the groups that lack rows. */
 static bool
-may_show_false_rows(const Rel *rel)
+has_user_aggregate(const Rel *rel)
 {
-	return rel_calls_backend(rel) && rel_can_fail(rel) && rel->inputs != NIL &&
-		   rel_contains(rel->kind == REL_JOIN ? rel : rel_input(rel), notices_missing_rows);
+	ListCell *cell;
+
+	foreach (cell, rel->kind == REL_AGGREGATE ? rel->expressions : NIL)
+		if (lfirst_node(Aggref, cell)->aggfnoid >= FirstGenbkiObjectId)
+			return true;
+	return false;
 }
 
-void
-offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
+/*
+ * The filter's join drops false rows in the end, but what can fail on the way must not see them.
+ * `is_watched` says that there is such a thing above `rel`.
+ */
+static void
+hand_down(Rel *rel, int column, RuntimeFilter *filter, bool is_watched)
 {
 	int own = list_member_int(rel->columns, column)
 				  ? *positions_of(list_make1_int(column), rel->columns)
@@ -91,29 +102,52 @@ offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (column == 0 || !setting_runtime_filters() || rel_is_volatile(rel) ||
-		may_show_false_rows(rel))
+	if (column == 0 || rel_is_volatile(rel) || has_user_aggregate(rel))
 		return;
-	if (rel->kind == REL_SCAN)
+	if (rel->kind == REL_SCAN || (is_watched && own < 0 && notices_missing_rows(rel)))
 	{
 		Offer *offer = palloc(sizeof(Offer));
 
 		*offer = (Offer){column, filter};
 		rel->runtime_filters = lappend(rel->runtime_filters, offer);
+		is_watched = false;
 	}
-	else if (rel->kind == REL_APPEND)
+	is_watched |= rel_can_fail(rel);
+	if (rel->kind == REL_APPEND)
 		foreach (cell, rel->inputs)
-			offer_runtime_filter(
-				lfirst(cell),
-				list_nth_int(list_nth(rel->sources, foreach_current_index(cell)), own), filter);
+			hand_down(lfirst(cell),
+					  list_nth_int(list_nth(rel->sources, foreach_current_index(cell)), own),
+					  filter, is_watched);
 	else if (rel->kind == REL_PROJECT && own >= 0 && list_length(rel->expressions) == 1)
-		offer_runtime_filter(rel_input(rel), column_in(list_nth(linitial(rel->expressions), own)),
-							 filter);
+		hand_down(rel_input(rel), column_in(list_nth(linitial(rel->expressions), own)), filter,
+				  is_watched);
 	else if (own >= 0)
 		return;
 	else if (rel->kind == REL_JOIN)
-		offer_through_join(rel, column, filter);
+		hand_through_join(rel, column, filter, is_watched);
 	else if (rel->kind == REL_FILTER || rel->kind == REL_PROJECT || rel->kind == REL_SORT ||
 			 (rel->kind == REL_AGGREGATE && is_key_of(rel, column)))
-		offer_runtime_filter(rel_input(rel), column, filter);
+		hand_down(rel_input(rel), column, filter, is_watched);
+}
+
+void
+offer_runtime_filter(Rel *rel, int column, RuntimeFilter *filter)
+{
+	if (setting_runtime_filters())
+		hand_down(rel, column, filter, false);
+}
+
+Operator *
+with_sieves(Rel *rel, Operator *op)
+{
+	ListCell *cell;
+
+	foreach (cell, rel->runtime_filters)
+	{
+		const Offer *offer = lfirst(cell);
+
+		op = sieve_create(op, position_in(rel, offer->column), offer->filter);
+	}
+	rel->runtime_filters = NIL;
+	return op;
 }

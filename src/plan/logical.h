@@ -109,6 +109,7 @@ struct Rel
 	int key_columns[2]; /* its last key on the probe and the build side, where that is a mere column
 						 */
 	List *runtime_filters;
+	List *later_conditions; /* of the filters right above it, for skipping row groups */
 	List *backend_calls;
 	struct PlanState *stock_state;
 	OperatorStats stats;
