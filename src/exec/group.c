@@ -166,6 +166,8 @@ merge_block(GroupCursor *self, GroupMerger *merger, const RowBlock *block, int p
 	int count = row_block_rows(block, &group->format.layout, sources);
 	int merged = 0;
 
+	for (int i = 0; i < count && group->needs_merge; i++)
+		__builtin_prefetch(&merger->slots[group_row_hash(sources[i]) & (merger->slot_count - 1)]);
 	for (int i = 0; i < count; i++)
 	{
 		if (partition_of(group_row_hash(sources[i]), group->partition_count) != partition)

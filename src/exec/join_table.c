@@ -12,6 +12,7 @@
 
 /* What the directory and the filters take for each row, at most. */
 #define INDEX_BYTES 24
+#define FILTER_BYTES 8
 
 typedef struct BuildLane
 {
@@ -165,7 +166,7 @@ add_batch(void *state, const Batch *batch)
 }
 
 static void
-start_filter(JoinTable *table, int key)
+start_filter(JoinTable *table, int key, uint64_t row_count, double probe_rows)
 {
 	int64_t min = INT64_MAX;
 	int64_t max = INT64_MIN;
@@ -175,30 +176,80 @@ start_filter(JoinTable *table, int key)
 		min = table->lanes[i].mins[key] < min ? table->lanes[i].mins[key] : min;
 		max = table->lanes[i].maxes[key] > max ? table->lanes[i].maxes[key] : max;
 	}
-	if (table->rows.count == 0)
+	if (row_count == 0)
 		min = max = 0;
-	runtime_filter_start(table->build.keys[key].filter, min, max, table->rows.count,
-						 table->build.probe_rows, &table->op.arenas[0]);
+	runtime_filter_start(table->build.keys[key].filter, min, max, row_count, probe_rows,
+						 &table->op.arenas[0]);
+	table->build.keys[key].filter->ready = true;
+}
+
+/* False if no key has a filter. */
+static bool
+start_filters(JoinTable *table, uint64_t row_count, double probe_rows)
+{
+	bool has_filters = false;
+
+	for (int key = 0; key < table->build.key_count; key++)
+		if (table->build.keys[key].filter != NULL)
+		{
+			start_filter(table, key, row_count, probe_rows);
+			has_filters = true;
+		}
+	return has_filters;
+}
+
+static void
+add_to_filters(const JoinTable *table, const RowBlock *block)
+{
+	char *rows[BATCH_CAPACITY];
+	int64_t words[BATCH_CAPACITY];
+	int count = row_block_rows(block, &table->layout, rows);
+
+	for (int key = 0; key < table->build.key_count; key++)
+		if (table->build.keys[key].filter != NULL)
+		{
+			read_words(rows, count, table->layout.offsets[key], words);
+			runtime_filter_add(table->build.keys[key].filter, words, count);
+		}
 }
 
 static void
 fill_filters(void *argument, int lane)
 {
 	JoinTable *table = argument;
-	char *rows[BATCH_CAPACITY];
-	int64_t words[BATCH_CAPACITY];
 
 	for (RowBlock *block; (block = row_block_claim(&table->unclaimed)); crew_checkpoint())
-	{
-		int count = row_block_rows(block, &table->layout, rows);
+		add_to_filters(table, block);
+}
 
-		for (int key = 0; key < table->build.key_count; key++)
-			if (table->build.keys[key].filter != NULL)
-			{
-				read_words(rows, count, table->layout.offsets[key], words);
-				runtime_filter_add(table->build.keys[key].filter, words, count);
-			}
-	}
+static void
+fill_filters_from_file(void *argument, int lane)
+{
+	JoinTable *table = argument;
+	Arena *arena = &table->row_arenas[lane];
+
+	for (int i = 0; i < table->partition_count; i++)
+		for (const SpillChunk *chunk = table->partitions[i].first; chunk != NULL;
+			 chunk = chunk->next, crew_checkpoint())
+		{
+			add_to_filters(table, spill_read(table->file, chunk, &table->layout, arena));
+			arena_reset(arena);
+		}
+}
+
+/* The filters of a spilled table keep probe rows out of the file, if there is room for them. */
+static void
+finish_spilling(JoinTable *table)
+{
+	const Run *run = table->op.run;
+	uint64_t row_count = 0;
+
+	operator_run_job(&table->op, table->build.input->lanes, spill_lane);
+	for (int i = 0; i < table->partition_count; i++)
+		row_count += table->partitions[i].row_count;
+	if (row_count * FILTER_BYTES * table->build.key_count < spill_load_size(run) * run->threads &&
+		start_filters(table, row_count, 0))
+		operator_run_job(&table->op, 1, fill_filters_from_file);
 }
 
 static void
@@ -332,14 +383,13 @@ void
 join_table_build(JoinTable *table, bool chained)
 {
 	const JoinBuild *build = &table->build;
-	bool has_filters = false;
 
 	table->lanes = arena_new(&table->op.arenas[0], BuildLane, table->op.run->threads);
 	table->partitions = arena_new(&table->op.arenas[0], ChunkList, table->partition_count + 1);
 	operator_drain(build->input, (Sink){&table->op, open_lane, .consume = add_batch});
 	if (table->is_spilled)
 	{
-		operator_run_job(&table->op, build->input->lanes, spill_lane);
+		finish_spilling(table);
 		return;
 	}
 	for (int i = 0; i < build->input->lanes; i++)
@@ -347,12 +397,8 @@ join_table_build(JoinTable *table, bool chained)
 		row_store_splice(&table->rows, &table->lanes[i].rows);
 		row_store_splice(&table->null_keyed_rows, &table->lanes[i].null_keyed_rows);
 	}
-	for (int key = 0; key < build->key_count; key++)
-		if (build->keys[key].filter != NULL)
-		{
-			start_filter(table, key);
-			build->keys[key].filter->ready = has_filters = true;
-		}
+	bool has_filters = start_filters(table, table->rows.count, build->probe_rows);
+
 	if (has_filters)
 		for_all_blocks(table, fill_filters);
 	if (table->lead_is_key && has_filters && build->keys[0].filter->set.bits != NULL)

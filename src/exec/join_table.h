@@ -50,7 +50,7 @@ typedef struct JoinTable
 	atomic_bool saw_keyed_row;
 	_Atomic(RowBlock *) unclaimed;
 
-	/* Once this is set, all rows go to the partitions and the filters stay unused. */
+	/* Once this is set, all rows go to the partitions. */
 	atomic_bool is_spilled;
 	SpillFile *file;
 	int partition_count;

@@ -39,15 +39,16 @@ PEERS: dict[str, Callable[[Suite, int], Contender]] = {
     "hyper": Hyper,
     "clickhouse": ClickHouse,
 }
-ABLATIONS = {
+VARIANTS = {
     "no-jit": {"laser.jit": "off"},
     "no-fusion": {"laser.fusion_scan": "off"},
     "no-filters": {"laser.runtime_filters": "off"},
     "no-simd": {"laser.simd": "baseline"},
     "one-thread": {"laser.threads": "1"},
     "no-vectors": {"laser.batch_rows": "1"},
+    "256MB": {"laser.memory_limit": "256MB"},
 }
-CONTENDERS = ["laser", "heap", "heap+laser", "indexed", "indexed+laser", *PEERS, *ABLATIONS]
+CONTENDERS = ["laser", "heap", "heap+laser", "indexed", "indexed+laser", *PEERS, *VARIANTS]
 SAMPLING_SECONDS = 0.002
 
 
@@ -115,7 +116,7 @@ class Benchmark:
         }
         for name, peer in PEERS.items():
             everyone[name] = partial(peer, suite, options.threads)
-        for name, change in ABLATIONS.items():
+        for name, change in VARIANTS.items():
             everyone[name] = partial(Postgres, cluster, suite, "laser", engine | change)
         self.contenders = {name: everyone[name]() for name in options.engines}
         self.first_runs: dict[str, list[float]] = defaultdict(list)

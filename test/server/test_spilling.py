@@ -57,6 +57,14 @@ def test_join(db, query):
     assert spills(db, DIGEST.format(query), "Join")
 
 
+def test_a_spilled_join_keeps_its_runtime_filter(db):
+    query = DIGEST.format("SELECT * FROM wide a JOIN wide b ON a.id = b.key")
+    db.same(query, **LIMIT)
+    assert spills(db, query, "Join")
+    with db.on("laser", "require", **LIMIT):
+        assert "Removed by Runtime Filters" in db.explain(query, "ANALYZE")
+
+
 @pytest.mark.parametrize(
     "query",
     [
