@@ -145,14 +145,32 @@ note_name(Cutter *cutter, char *name)
 	cutter->names = list_append_unique(cutter->names, makeString(name));
 }
 
-/* Other stable functions may read catalogs, or check a domain. */
+/* Other stable functions may fail with a catalog open, or check a domain. */
 static bool
 is_self_contained(Oid function)
 {
-	return function < FirstGenbkiObjectId &&
-		   (func_volatile(function) == PROVOLATILE_IMMUTABLE || function == F_DATE_IN ||
-			function == F_TIMESTAMP_IN || function == F_TIMESTAMPTZ_IN || function == F_TO_DATE ||
-			function == F_TO_TIMESTAMP_TEXT_TEXT || function == F_TO_NUMBER);
+	switch (function)
+	{
+		case F_DATE_IN:
+		case F_DATE_OUT:
+		case F_TIME_IN:
+		case F_TIMESTAMP_IN:
+		case F_TIMESTAMP_OUT:
+		case F_TIMESTAMPTZ_IN:
+		case F_TIMESTAMPTZ_OUT:
+		case F_INTERVAL_IN:
+		case F_INTERVAL_OUT:
+		case F_ENUM_OUT:
+		case F_TO_CHAR_TIMESTAMP_TEXT:
+		case F_TO_CHAR_TIMESTAMPTZ_TEXT:
+		case F_TO_DATE:
+		case F_TO_TIMESTAMP_TEXT_TEXT:
+		case F_TO_NUMBER:
+			return true;
+		default:
+			return function < FirstGenbkiObjectId &&
+				   func_volatile(function) == PROVOLATILE_IMMUTABLE;
+	}
 }
 
 static bool

@@ -9,6 +9,8 @@ CREATE INDEX ON t (id);
 CREATE TABLE u AS SELECT n AS id, n % 7 AS k FROM generate_series(1, 20) n;
 CREATE TABLE empty (id int);
 CREATE SEQUENCE calls;
+CREATE TYPE size AS ENUM ('small');
+CREATE TABLE notes AS SELECT 1 AS id, 'small'::size AS size, date '2020-01-01' AS day;
 CREATE FUNCTION early(int) RETURNS int STABLE LANGUAGE plpgsql
     AS 'BEGIN IF $1 > 50 THEN RAISE ''too late''; END IF; RETURN $1; END';
 CREATE FUNCTION depth(int) RETURNS bigint STABLE LANGUAGE plpgsql
@@ -38,6 +40,14 @@ def db(module_db):
 @pytest.mark.parametrize("value", ["1 / (id - 60)", "s::int", "early(id)"])
 def test_rows_past_a_limit_raise_no_error(db, query, value):
     assert db.same(query.format(value), mode="always")
+
+
+@pytest.mark.parametrize("value", ["size::text::int", "day::text::int", "to_char(day, 'Mon')::int"])
+def test_a_join_raises_no_error_of_an_input_that_the_stock_plan_never_reads(db, value):
+    query = f"""SELECT u.id, v FROM u JOIN t ON t.id = u.id + 9000
+        LEFT JOIN (SELECT id, {value} AS v FROM notes ORDER BY v LIMIT 1) n ON n.id = t.k"""
+    with db.settings(join_collapse_limit=1, enable_hashjoin="off", enable_mergejoin="off"):
+        assert db.same(query) == []
 
 
 def test_a_cursor_raises_no_error_of_a_skipped_subquery_after_its_first_rows(db):
