@@ -12,6 +12,7 @@ from bench.contenders import Postgres
 from bench.server import describe_machine, tuned_cluster
 
 SAMPLING_SECONDS = 0.25
+BRIEF_SECONDS = 15
 
 
 def usage(pids: list[int]) -> tuple[int, float]:
@@ -25,9 +26,9 @@ def usage(pids: list[int]) -> tuple[int, float]:
     return workers, kilobytes / 1024
 
 
-def measure(laser: Postgres, script: Path, clients: int, rounds: int) -> None:
+def measure(laser: Postgres, script: Path, clients: int, seconds: int) -> None:
     backends = "SELECT pid FROM pg_stat_activity WHERE application_name = 'pgbench'"
-    arguments = ["-n", f"-c{clients}", f"-t{rounds}", "-f", str(script), "postgres"]
+    arguments = ["-n", f"-c{clients}", f"-T{seconds}", "-f", str(script), "postgres"]
     samples = []
     with ThreadPoolExecutor() as background:
         run = background.submit(laser.cluster.run, "pgbench", *arguments)
@@ -43,8 +44,8 @@ def measure(laser: Postgres, script: Path, clients: int, rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--clients", type=int, nargs="+", default=[1, 2, 4, 8, 32])
-    parser.add_argument("--rounds", type=int, default=64, help="of all queries, among the clients")
+    parser.add_argument("--clients", type=int, nargs="+", default=[1, 2, 4, 8, 16, 32])
+    parser.add_argument("--seconds", type=int, default=600, help="with the most connections")
     options = parser.parse_args()
 
     with tuned_cluster("crowd") as cluster:
@@ -57,7 +58,8 @@ def main() -> None:
         print(f"{suite.title}, laser.max_threads = {cap}, on {describe_machine()}\n")
         print("connections   queries/s  most workers  MiB, first half  MiB, second half")
         for clients in options.clients:
-            measure(laser, script, clients, max(1, options.rounds // clients))
+            is_most = clients == max(options.clients)
+            measure(laser, script, clients, options.seconds if is_most else BRIEF_SECONDS)
 
 
 if __name__ == "__main__":
