@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_statistic.h"
+#include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
@@ -43,6 +44,19 @@ table_size(Oid table, BlockNumber *pages)
 	return rows;
 }
 
+static bool
+is_analyzed(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	int attribute = RelationGetNumberOfAttributes(relation);
+
+	table_close(relation, NoLock);
+	while (attribute > 0 && !SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(table),
+												   Int16GetDatum(attribute), BoolGetDatum(false)))
+		attribute--;
+	return attribute > 0;
+}
+
 void
 charge_scan(Lifter *lifter, Oid table, bool backend_replaces_index)
 {
@@ -52,6 +66,7 @@ charge_scan(Lifter *lifter, Oid table, bool backend_replaces_index)
 	lifter->scan_cost +=
 		pages > 0 ? HEAP_PAGE_COST * pages + HEAP_ROW_COST * rows : COLUMNAR_ROW_COST * rows;
 	lifter->heap_scans += pages > 0;
+	lifter->lacks_statistics |= !is_analyzed(table);
 	if (backend_replaces_index)
 		lifter->scan_cost += BACKEND_ROW_COST * rows;
 }
@@ -149,11 +164,31 @@ charge_index_probes(Lifter *lifter, Oid table, const Lifted *rows, const Bitmaps
 		lifter->scan_cost += SORTED_ROW_COST * (tests_pairs ? pairs : Min(pairs, table_rows));
 }
 
-/* To have the first rows in the stock plan's order, laser makes them all. */
+static bool
+finds_keys_by_nested_loop(const Plan *plan)
+{
+	const NestLoop *loop = (const NestLoop *) plan;
+	Expr *operands[2];
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL)
+		return false;
+	foreach (cell, IsA(plan, NestLoop) && loop->nestParams == NIL ? loop->join.joinqual : NIL)
+		if (split_equality(lfirst(cell), &operands[0], &operands[1]))
+			return true;
+	return finds_keys_by_nested_loop(outerPlan(plan)) || finds_keys_by_nested_loop(innerPlan(plan));
+}
+
+/*
+ * To have the first rows in the stock plan's order, laser makes them all. But without statistics
+ * the planner expects a key to match everywhere, and bets on a nested loop that may never end.
+ */
 void
 charge_whole_result(Lifter *lifter, const Plan *plan)
 {
-	lifter->scan_cost += PAIR_COST * plan->plan_rows;
+	if (!lifter->lacks_statistics || !finds_keys_by_nested_loop(plan))
+		lifter->scan_cost += PAIR_COST * plan->plan_rows;
 }
 
 /* They run row by row, which the stock executor does faster. */

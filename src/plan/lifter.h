@@ -53,11 +53,12 @@ typedef struct Lifter
 	double scan_cost; /* of the tables so far, in the stock planner's units */
 	double pair_cost; /* of comparing all their rows with each outer row; a limit charges it */
 	int heap_scans;
-	const Plan *node;     /* the current one */
-	const Plan *consumer; /* the node that reads it, or NULL */
-	double loops;         /* for how many outer rows the stock plan runs it; 0 if it has none */
-	List *outer_keys;     /* OuterKey */
-	bool is_rerun;        /* the top node reads values of the stock nodes around it */
+	bool lacks_statistics; /* of one of those tables */
+	const Plan *node;      /* the current one */
+	const Plan *consumer;  /* the node that reads it, or NULL */
+	double loops;          /* for how many outer rows the stock plan runs it; 0 if it has none */
+	List *outer_keys;      /* OuterKey */
+	bool is_rerun;         /* the top node reads values of the stock nodes around it */
 	bool has_volatile;
 	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
 } Lifter;

@@ -52,6 +52,7 @@ def main() -> None:
         suite = tpch.prepare(options.scale, cluster.folder)
         laser = Postgres(cluster, suite, "laser", {})
         laser.load()
+        laser.session.execute("VACUUM ANALYZE")  # Or autovacuum would, during one of the runs.
         script = cluster.folder / "all.sql"
         script.write_text("".join(f"{query};\n" for query in suite.queries.values()))
         cap = laser.session.value("SHOW laser.max_threads")

@@ -203,3 +203,17 @@ def test_a_scan_under_a_stock_join_decodes_only_what_the_join_reads(db, method):
     with db.on(method, "auto", laser_min_cost=0):
         (decoded,) = re.findall("Rows Decoded: (.*)", db.explain(query, "ANALYZE"))
     assert set(re.findall(r"(\w+)=", decoded)) == {"id", "lo", "hi", "n3"}
+
+
+def test_a_nested_loop_that_a_limit_and_missing_statistics_suggest_is_taken_over(db):
+    db.twins(
+        """CREATE TABLE heads WITH (autovacuum_enabled = off) AS
+        SELECT i id, i * 7919 % 100003 price FROM generate_series(1, 100000) i;
+        CREATE TABLE lines WITH (autovacuum_enabled = off) AS
+        SELECT i head FROM generate_series(1, 200000) i"""
+    )
+    query = """SELECT id FROM (SELECT * FROM heads ORDER BY price) h JOIN lines ON head = id
+        ORDER BY price LIMIT 3"""
+    assert plan(db, query, "off").startswith("Limit\n  ->  Nested Loop")
+    assert "Nested Loop" not in plan(db, query, "auto")
+    db.same(query, ordered=True, mode="auto")
