@@ -23,7 +23,8 @@ CREATE FUNCTION per_whole(bigint) RETURNS bigint RETURN 1 / ($1 / 600);
 CREATE AGGREGATE whole(int) (sfunc = count_on, stype = bigint, initcond = 0, finalfunc = per_whole);
 """
 GROUP = """
-SELECT i, i * 1e12, 'site' || {0} || repeat('é', i % 4), (lpad(to_hex(i), 8, '0') || repeat('0', 24))::uuid,
+SELECT i, i * 1e12, 'site' || {0} || repeat('é', i % 4),
+       (lpad(to_hex(i), 8, '0') || repeat('0', 24))::uuid,
        CASE WHEN {0} <> 2 OR i % 9 > 0 THEN i END, at, at, at AT TIME ZONE 'UTC'
 FROM generate_series({0} * 2200, {0} * 2200 + 2199) i,
      LATERAL (SELECT timestamp '2020-01-01' + i * interval '1 hour') t (at)
