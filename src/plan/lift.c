@@ -227,8 +227,6 @@ node_name(const Plan *plan)
 			return "a recursive query";
 		case T_TableFuncScan:
 			return "XMLTABLE or JSON_TABLE";
-		case T_SampleScan:
-			return "TABLESAMPLE";
 		case T_TidScan:
 		case T_TidRangeScan:
 			return "a scan by ctid";
@@ -253,6 +251,11 @@ lift_node(Lifter *lifter, Plan *plan)
 			if (is_lake_server(((ForeignScan *) plan)->fs_server))
 				return lift_table_scan(lifter, (Scan *) plan);
 			refuse(lifter, "unsupported plan node", "a foreign table");
+			return leave_to_stock(lifter, plan);
+		case T_SampleScan:
+			if (lifter->consumer != NULL && sample_scan_can_split((SampleScan *) plan))
+				return lift_sample_scan(lifter, (SampleScan *) plan);
+			refuse(lifter, "unsupported plan node", "TABLESAMPLE");
 			return leave_to_stock(lifter, plan);
 		case T_SubqueryScan:
 			return lift_subquery_scan(lifter, (SubqueryScan *) plan);
@@ -416,6 +419,23 @@ joins_what_can_fail(const Rel *rel)
 	return false;
 }
 
+/* A second sample is as good as the first, as long as no row of that has been delivered. */
+static bool
+can_all_run_again(const List *stock_rels)
+{
+	ListCell *cell;
+
+	foreach (cell, stock_rels)
+	{
+		const Rel *rel = lfirst(cell);
+
+		if (IsA(rel->stock, SampleScan) ? !sample_scan_is_harmless((SampleScan *) rel->stock)
+										: rel_may_have_effects(rel))
+			return false;
+	}
+	return true;
+}
+
 /* What kept a limit on the stock executor also holds for the nodes below it. */
 static void
 note_stock_limit(Lifter *lifter, const Plan *top, const Rel *rel)
@@ -471,7 +491,7 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool
 	if (lifter.result.stock_rels != NIL)
 		prune_plan(lifter.plan);
 	lifter.plan->is_all_or_nothing = lifter.result.overreaches;
-	if (!lifter.result.overreaches && !lifter.has_volatile && lifter.result.stock_rels == NIL)
+	if (!lifter.result.overreaches && !lifter.has_volatile && can_all_run_again(lifter.result.stock_rels))
 		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);
 	lifter.result.plan = lifter.plan;
 	return lifter.result;

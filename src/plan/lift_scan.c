@@ -9,7 +9,9 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -212,6 +214,61 @@ finish_scan(Lifter *lifter, Lifted rows, const Scan *scan)
 	Scope scope = {lifter, .scanned = rows.targets};
 
 	return finish_node(&scope, rows, &scan->plan);
+}
+
+static List *
+columns_read_by(const Plan *scan)
+{
+	return pull_var_clause((Node *) list_make2(scan->targetlist, scan->qual), 0);
+}
+
+bool
+sample_scan_can_split(const SampleScan *scan)
+{
+	const Plan *plan = &scan->scan.plan;
+	bool computes = plan->qual != NIL;
+	ListCell *cell;
+
+	foreach (cell, plan->targetlist)
+		computes |= !IsA(lfirst_node(TargetEntry, cell)->expr, Var);
+	foreach (cell, columns_read_by(plan))
+		if (lfirst_node(Var, cell)->varattno <= 0)
+			return false;
+	return computes;
+}
+
+Lifted
+lift_sample_scan(Lifter *lifter, SampleScan *scan)
+{
+	Plan *sampler = (Plan *) copyObject(scan);
+	List *by_attribute = NIL;
+	ListCell *entry;
+	ListCell *target;
+
+	sampler->targetlist = add_to_flat_tlist(NIL, columns_read_by(sampler));
+	sampler->qual = sampler->initPlan = NIL;
+	Lifted rows = lift(lifter, sampler, lifter->keeps_order);
+
+	forboth (entry, sampler->targetlist, target, rows.targets)
+	{
+		AttrNumber attribute = ((Var *) lfirst_node(TargetEntry, entry)->expr)->varattno;
+
+		while (list_length(by_attribute) < attribute)
+			by_attribute = lappend(by_attribute, NULL);
+		lfirst(list_nth_cell(by_attribute, attribute - 1)) = lfirst(target);
+	}
+	rows.targets = by_attribute;
+	return finish_scan(lifter, rows, &scan->scan);
+}
+
+bool
+sample_scan_is_harmless(const SampleScan *scan)
+{
+	const Plan *plan = &scan->scan.plan;
+	Node *expressions = (Node *) list_make3(plan->targetlist, plan->qual, scan->tablesample);
+
+	return plan->initPlan == NIL && !contain_subplans(expressions) &&
+		   !contain_volatile_functions(expressions);
 }
 
 Lifted

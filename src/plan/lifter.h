@@ -179,6 +179,14 @@ Expr *failing_value(Lifter *lifter, const Expr *model, const char *sqlstate, con
 
 Expr *table_column(Scope *scope, const Var *var);
 Lifted lift_table_scan(Lifter *lifter, Scan *scan);
+
+/* Leaves only the sampling to the stock executor, whose errors could not be taken back. */
+bool sample_scan_can_split(const SampleScan *scan);
+Lifted lift_sample_scan(Lifter *lifter, SampleScan *scan);
+
+/* Whether it surely calls no volatile function. */
+bool sample_scan_is_harmless(const SampleScan *scan);
+
 Lifted lift_subquery_scan(Lifter *lifter, SubqueryScan *scan);
 Lifted lift_cte_scan(Lifter *lifter, CteScan *scan);
 Lifted lift_values_scan(Lifter *lifter, ValuesScan *scan);

@@ -139,12 +139,6 @@ class Judge:
         self.reconnect()
         return Outcome([], CRASH)
 
-    def plan(self, case: Case) -> str:
-        self.session.execute(
-            setting_statements(case, case.method, case.settings | {"laser.mode": "always"})
-        )
-        return self.session.explain(case.query.sql.replace("$1", "2").replace("$2", "'ab'::text"))
-
     def reconnect(self) -> None:
         self.session.close()
         self.cluster.restart()
@@ -179,6 +173,4 @@ class Judge:
             stock.is_about_data() and actual.is_about_data()
         ):
             return agreed
-        if actual.is_about_data() and "Stock Subplan" in self.plan(case):
-            return Verdict("known: an error in a plan with a part on the stock executor")
         return Verdict(f"error {actual.sqlstate}", True, actual.message)
