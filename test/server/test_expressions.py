@@ -169,6 +169,21 @@ def test_a_subquery_that_no_row_reaches_raises_no_error(db, subquery):
     )
 
 
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "SELECT i FROM t TABLESAMPLE SYSTEM (100) WHERE 1 / (i - 1) = 0",
+        "SELECT max(1 / (i - 1)) i FROM t TABLESAMPLE SYSTEM (100)",
+        "SELECT 1 / (i - 1) i FROM t TABLESAMPLE SYSTEM (100) WHERE i = 1 OFFSET 0",
+    ],
+)
+def test_a_sample_that_is_joined_with_nothing_raises_no_error(db, failing):
+    query = f"SELECT count(f.i) FROM t LEFT JOIN ({failing}) f USING (i) WHERE t.i IN ({{}}) IS TRUE"
+    with db.settings(enable_nestloop="off", enable_mergejoin="off"):
+        db.same(query.format("SELECT -i FROM t"), mode="always")
+        db.same_error(query.format("SELECT i FROM t"), mode="always")
+
+
 def test_a_filter_reads_no_value_of_a_column_that_is_all_null(db):
     db.twins("CREATE TABLE spans AS SELECT i, NULL::interval span FROM generate_series(1, 99) i")
     db.same("SELECT i FROM spans WHERE span = '1 day'")
