@@ -491,7 +491,8 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool
 	if (lifter.result.stock_rels != NIL)
 		prune_plan(lifter.plan);
 	lifter.plan->is_all_or_nothing = lifter.result.overreaches;
-	if (!lifter.result.overreaches && !lifter.has_volatile && can_all_run_again(lifter.result.stock_rels))
+	if (!lifter.result.overreaches && !lifter.has_volatile &&
+		can_all_run_again(lifter.result.stock_rels))
 		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);
 	lifter.result.plan = lifter.plan;
 	return lifter.result;

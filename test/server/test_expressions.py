@@ -178,7 +178,9 @@ def test_a_subquery_that_no_row_reaches_raises_no_error(db, subquery):
     ],
 )
 def test_a_sample_that_is_joined_with_nothing_raises_no_error(db, failing):
-    query = f"SELECT count(f.i) FROM t LEFT JOIN ({failing}) f USING (i) WHERE t.i IN ({{}}) IS TRUE"
+    query = (
+        f"SELECT count(f.i) FROM t LEFT JOIN ({failing}) f USING (i) WHERE t.i IN ({{}}) IS TRUE"
+    )
     with db.settings(enable_nestloop="off", enable_mergejoin="off"):
         db.same(query.format("SELECT -i FROM t"), mode="always")
         db.same_error(query.format("SELECT i FROM t"), mode="always")
