@@ -183,6 +183,8 @@ show_actuals(Explainer *explainer, const Rel *rel)
 		ExplainPropertyUInteger("Memory", "kB", kilobytes(memory), state);
 	if (is_worth_showing(explainer, stats->spilled_bytes))
 		ExplainPropertyUInteger("Spilled", "kB", kilobytes(stats->spilled_bytes), state);
+	if (rel->kind == REL_AGGREGATE && is_worth_showing(explainer, stats->early_groups))
+		show_count(explainer, "Groups Finished Early", stats->early_groups);
 	if (rel->kind != REL_AGGREGATE ||
 		!is_worth_showing(explainer, stats->compiled_rows + stats->compile_nanoseconds))
 		return;

@@ -124,15 +124,21 @@ next_wanted_group(TableSource *self)
 	return group;
 }
 
+static void
+begin_groups(TableSource *self)
+{
+	if (self->groups == NULL)
+		self->groups = group_scan_begin(self->relation, self->snapshot, self->reader.columns.count,
+										self->attributes);
+}
+
 static bool
 next_laser_morsel(MorselSource *source, Morsel *morsel)
 {
 	TableSource *self = (TableSource *) source;
 	MemoryContext caller = MemoryContextSwitchTo(self->context);
 
-	if (self->groups == NULL)
-		self->groups = group_scan_begin(self->relation, self->snapshot, self->reader.columns.count,
-										self->attributes);
+	begin_groups(self);
 	while (morsel->row_count == 0)
 	{
 		const ScanGroup *group = self->in_row_group ? NULL : next_wanted_group(self);
@@ -146,6 +152,63 @@ next_laser_morsel(MorselSource *source, Morsel *morsel)
 	}
 	MemoryContextSwitchTo(caller);
 	return morsel->row_count > 0;
+}
+
+/* How far a column's values have risen. */
+typedef struct Ascent
+{
+	int64 ranges; /* in the zone maps */
+	int64 values; /* in those and in the rows that have none */
+	int rows_left;
+} Ascent;
+
+static bool
+range_ascends(Ascent *ascent, const ChunkSummary *summary)
+{
+	if (summary->missing || !summary->has_range || summary->min < ascent->values)
+		return false;
+	ascent->ranges = ascent->values = summary->max;
+	return true;
+}
+
+static bool
+rows_ascend(TableSource *self, Ascent *ascent, int column)
+{
+	while (group_scan_next_row(self->groups, self->values, self->nulls))
+	{
+		if (--ascent->rows_left < 0)
+			return false;
+		if (self->nulls[column])
+			continue;
+		int64 word =
+			value_from_datum(self->reader.columns.types[column], self->values[column], NULL).word;
+
+		if (word < ascent->ranges)
+			return false;
+		ascent->values = Max(ascent->values, word);
+	}
+	return true;
+}
+
+/* Rows without a zone map are read twice for this, so there may be only a morsel's worth. */
+static bool
+is_clustered(MorselSource *source, int column)
+{
+	TableSource *self = (TableSource *) source;
+	MemoryContext caller = MemoryContextSwitchTo(self->context);
+	Ascent ascent = {PG_INT64_MIN, PG_INT64_MIN, CHUNK_MAX_ROWS};
+	bool ascends = true;
+
+	begin_groups(self);
+	for (const ScanGroup *group; ascends && (group = group_scan_next(self->groups)) != NULL;)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ascends = group->columnar ? range_ascends(&ascent, &group->summaries[column])
+								  : rows_ascend(self, &ascent, column);
+	}
+	group_scan_rewind(self->groups);
+	MemoryContextSwitchTo(caller);
+	return ascends;
 }
 
 /* Where pins are scarce the chunk is copied at once, which the lanes would otherwise do. */
@@ -272,6 +335,7 @@ read_as_laser_table(TableSource *self, int sampled_groups)
 
 	self->source.expected_morsels = ceil(table_estimate_rows(self->relation) / CHUNK_MAX_ROWS);
 	self->source.next = next_laser_morsel;
+	self->source.is_clustered = is_clustered;
 	self->source.load = load_morsel;
 	self->source.release = release_morsel;
 	self->reader.next_row = next_group_row;

@@ -108,7 +108,7 @@ value_keep(void *value, ValueKind kind, Arena *arena)
 }
 
 static Vector
-vector_copy(const Vector *source, ValueKind kind, int count, Arena *arena, size_t *bytes)
+vector_copy(const Vector *source, ValueKind kind, int count, Arena *arena)
 {
 	size_t width = value_width(kind);
 	char *values = arena_alloc(arena, count * width);
@@ -120,21 +120,19 @@ vector_copy(const Vector *source, ValueKind kind, int count, Arena *arena, size_
 		memcpy(values, source->values, count * width);
 	if (source->nulls != NULL)
 		copy.nulls = arena_copy(arena, source->nulls, count);
-	*bytes += count * width;
 	if (kind == VALUE_BYTES || kind == VALUE_NUMERIC)
 		for (int row = 0; row < count; row++)
 			if (!vector_is_null(source, row))
-				*bytes += value_keep(values + row * width, kind, arena);
+				value_keep(values + row * width, kind, arena);
 	return copy;
 }
 
 Batch
-batch_copy(const Batch *source, Shape shape, Arena *arena, size_t *bytes)
+batch_copy(const Batch *source, Shape shape, Arena *arena)
 {
 	Batch copy = {source->count, arena_new(arena, Vector, shape.width)};
 
 	for (int i = 0; i < shape.width && copy.count > 0; i++)
-		copy.columns[i] =
-			vector_copy(&source->columns[i], shape.kinds[i], copy.count, arena, bytes);
+		copy.columns[i] = vector_copy(&source->columns[i], shape.kinds[i], copy.count, arena);
 	return copy;
 }

@@ -64,7 +64,7 @@ Vector vector_slice(const Vector *source, ValueKind kind, int first);
 /* Copies what the word or ByteString at `value` points to into `arena`. Returns about how much. */
 size_t value_keep(void *value, ValueKind kind, Arena *arena);
 
-/* A flat copy that borrows nothing. Its size is added to `*bytes`. */
-Batch batch_copy(const Batch *source, Shape shape, Arena *arena, size_t *bytes);
+/* A flat copy that borrows nothing. */
+Batch batch_copy(const Batch *source, Shape shape, Arena *arena);
 
 #endif

@@ -1,15 +1,16 @@
 #include "exec/funnel.h"
 
+#include "exec/spill.h"
+
 /* How far a lane may run ahead. It starts at one batch, for consumers that want few rows. */
 #define MAX_BATCHES_AHEAD 64
-#define MAX_BYTES_AHEAD ((size_t) 4 << 20)
+#define MAX_BYTES_AHEAD ((size_t) 8 << 20)
 
 typedef struct Parcel
 {
 	struct Parcel *next;
 	Arena arena; /* holds the parcel too */
 	uint64_t morsel;
-	size_t bytes;
 	Batch batch;
 } Parcel;
 
@@ -62,7 +63,7 @@ add_parcel(Tributary *tributary, const Batch *batch)
 	Parcel *parcel = arena_new(&arena, Parcel, 1);
 
 	parcel->morsel = tributary->lane.morsel;
-	parcel->batch = batch_copy(batch, tributary->input->shape, &arena, &parcel->bytes);
+	parcel->batch = batch_copy(batch, tributary->input->shape, &arena);
 	parcel->arena = arena;
 	if (tributary->first == NULL)
 		tributary->first = parcel;
@@ -70,17 +71,20 @@ add_parcel(Tributary *tributary, const Batch *batch)
 		tributary->last->next = parcel;
 	tributary->last = parcel;
 	tributary->parcels++;
-	tributary->bytes += parcel->bytes;
+	tributary->bytes += arena.held;
 }
 
 static void
 run_ahead(void *argument)
 {
 	Tributary *tributary = argument;
+	size_t room = spill_buffer_size(tributary->lane.run);
 
+	if (room > MAX_BYTES_AHEAD)
+		room = MAX_BYTES_AHEAD;
 	if (tributary->cursor == NULL)
 		tributary->cursor = operator_open(tributary->input, &tributary->lane);
-	while (tributary->parcels < tributary->quota && tributary->bytes < MAX_BYTES_AHEAD)
+	while (tributary->parcels < tributary->quota && tributary->bytes < room)
 	{
 		const Batch *batch = cursor_next(tributary->cursor);
 
@@ -163,7 +167,7 @@ funnel_next(Cursor *cursor)
 	funnel->delivered = tributary->first;
 	tributary->first = funnel->delivered->next;
 	tributary->parcels--;
-	tributary->bytes -= funnel->delivered->bytes;
+	tributary->bytes -= funnel->delivered->arena.held;
 	return &funnel->delivered->batch;
 }
 

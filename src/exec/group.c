@@ -2,6 +2,7 @@
 
 #include "exec/grouper.h"
 #include "exec/join.h"
+#include "exec/morsel_grouper.h"
 
 #define GROUPS_PER_PARTITION 8192
 #define PARTITION_SLACK ((size_t) 32 << 10) /* what a lane may leave unused in each */
@@ -12,6 +13,7 @@ typedef struct GroupLane
 	struct Group *group;
 	Grouper *grouper;
 	Partitioner partitioner;
+	AggregationState *delivering; /* of the lane's cursor, if it has one of its own */
 } GroupLane;
 
 typedef struct Group
@@ -20,10 +22,15 @@ typedef struct Group
 	GroupSpec spec;
 	GroupFormat format;
 	GroupLane lanes[MAX_LANES];
-	int lane_count;
+	const GroupTable *tables[MAX_LANES];
+	int table_count;
 	bool needs_merge;
 	int partition_count; /* with a spill, maybe more than the tables have */
 	atomic_int next_partition;
+
+	/* With a streamed input, the last lane to reach its end does the merge. */
+	atomic_int reading;
+	atomic_bool merge_taken;
 
 	/* Once memory is short, the rest of the input goes to a file and is added at the merge. */
 	atomic_bool is_spilled;
@@ -38,6 +45,8 @@ typedef struct GroupCursor
 	Cursor cursor;
 	AggregationState *aggregation;
 	VectorBuffer *buffers;
+	MorselGrouper *morsels; /* while the input is streamed */
+	bool merges;
 
 	/* The groups of the current partition, or as many of them as fit. */
 	Arena *partition_arena;
@@ -76,11 +85,14 @@ static void *
 open_lane(Operator *owner, Lane *lane)
 {
 	Group *group = (Group *) owner;
+	GroupLane *self = &group->lanes[lane->number];
 
-	group->lanes[lane->number] = (GroupLane){
-		group, grouper_create(&group->spec, &group->format, lane, &owner->arenas[lane->number]),
-		partitioner(group->file, group->spilled, group->partition_count, &group->input_layout)};
-	return &group->lanes[lane->number];
+	self->group = group;
+	self->grouper =
+		grouper_create(&group->spec, &group->format, lane, &owner->arenas[lane->number]);
+	self->partitioner =
+		partitioner(group->file, group->spilled, group->partition_count, &group->input_layout);
+	return self;
 }
 
 static void
@@ -103,17 +115,10 @@ add_batch(void *state, const Batch *batch)
 }
 
 static void
-close_lane(void *state)
+note_compilation(OperatorStats *stats, const AggregationState *aggregation)
 {
-	GroupLane *self = state;
-	AggregationState *aggregation = self->grouper->aggregation;
-
-	group_table_close(&self->grouper->table);
-	if (self->partitioner.rows.count > 0)
-		partitioner_flush(&self->partitioner);
 	if (aggregation == NULL)
 		return;
-	OperatorStats *stats = self->group->op.stats;
 	uint64_t compile_nanoseconds = (uint64_t) (aggregation_compile_seconds(aggregation) * 1e9);
 
 	stats->compiled_rows += aggregation_compiled_rows(aggregation);
@@ -124,19 +129,53 @@ close_lane(void *state)
 }
 
 static void
+close_lane(void *state)
+{
+	GroupLane *self = state;
+
+	group_table_close(&self->grouper->table);
+	if (self->partitioner.rows.count > 0)
+		partitioner_flush(&self->partitioner);
+	note_compilation(self->group->op.stats, self->grouper->aggregation);
+}
+
+/* Returns the number of rows in the lanes' tables. */
+static uint64_t
+prepare_merge(Group *group)
+{
+	uint64_t row_count = 0;
+
+	for (int i = 0; i < group->spec.input->lanes; i++)
+		if (group->lanes[i].grouper != NULL)
+		{
+			const GroupTable *table = &group->lanes[i].grouper->table;
+
+			group->needs_merge |= group->table_count > 0 || table->has_duplicates;
+			group->tables[group->table_count++] = table;
+			row_count += table->row_count;
+		}
+	if (!group->is_spilled)
+		group->partition_count = group->format.partition_count;
+	return row_count;
+}
+
+static void
 group_prepare(Operator *op)
 {
 	Group *group = (Group *) op;
-	uint64_t row_count = 0;
 
 	group->spilled = arena_new(&op->arenas[0], ChunkList, group->partition_count);
+	if (morsels_can_be_grouped(&group->spec, &group->format))
+	{
+		group->pass_format.key_count = group->spec.keys.count;
+		group->format = group->pass_format;
+		op->input = group->spec.input;
+		operator_prepare_input(op);
+		return;
+	}
 	operator_drain(group->spec.input, (Sink){op, open_lane, add_batch, close_lane, choose_keys});
-	group->lane_count = group->spec.input->lanes;
-	group->needs_merge = group->lane_count > 1 || group->lanes[0].grouper->table.has_duplicates;
-	for (int i = 0; i < group->lane_count; i++)
-		row_count += group->lanes[i].grouper->table.row_count;
-	if (!group->is_spilled)
-		group->partition_count = group->format.partition_count;
+	uint64_t row_count = prepare_merge(group);
+
 	if (group->partition_count > 1 && group->format.expected_groups > 0)
 		op->lanes = run_lanes(op->run, row_count / BATCH_CAPACITY);
 }
@@ -146,12 +185,19 @@ group_open(Cursor *cursor)
 {
 	GroupCursor *self = (GroupCursor *) cursor;
 	Group *group = (Group *) cursor->op;
-	int lane = cursor->lane->number;
+	GroupLane *lane = &group->lanes[cursor->lane->number];
+	Arena *arena = &group->op.arenas[cursor->lane->number];
 
-	if (lane < group->lane_count)
-		self->aggregation = group->lanes[lane].grouper->aggregation;
-	else if (group->spec.aggregation != NULL)
-		self->aggregation = aggregation_start(group->spec.aggregation, &group->op.arenas[lane], 0);
+	if (cursor->input != NULL)
+	{
+		group->reading++;
+		self->morsels = morsel_grouper_create(&group->spec, &group->format, cursor->input, arena);
+		lane->delivering = morsel_grouper_aggregation(self->morsels);
+	}
+	else if (lane->grouper == NULL && group->spec.aggregation != NULL)
+		lane->delivering = aggregation_start(group->spec.aggregation, arena, 0);
+	self->aggregation = lane->grouper != NULL ? lane->grouper->aggregation : lane->delivering;
+	self->merges = cursor->input == NULL;
 	self->buffers = vector_buffers(cursor->op->shape, &cursor->lane->arena);
 	self->partition_arena = lane_new_arena(cursor->lane);
 }
@@ -197,9 +243,9 @@ merge_partition(GroupCursor *self, int partition)
 	uint64_t total = 0;
 
 	/* Where the tables have fewer partitions than the spill, only some rows of one belong here. */
-	for (int i = 0; i < group->lane_count; i++)
+	for (int i = 0; i < group->table_count; i++)
 	{
-		const RowStore *store = &group->lanes[i].grouper->table.partitions[stored];
+		const RowStore *store = &group->tables[i]->partitions[stored];
 
 		total += group->is_spilled
 					 ? group_rows_in(&group->format, store, partition, group->partition_count)
@@ -209,10 +255,24 @@ merge_partition(GroupCursor *self, int partition)
 
 	GroupMerger merger =
 		group_merger(&group->format, group->needs_merge ? total : 0, self->partition_arena);
-	for (int i = 0; i < group->lane_count; i++)
-		for (const RowBlock *block = group->lanes[i].grouper->table.partitions[stored].first;
-			 block != NULL; block = block->next, crew_checkpoint())
+	for (int i = 0; i < group->table_count; i++)
+		for (const RowBlock *block = group->tables[i]->partitions[stored].first; block != NULL;
+			 block = block->next, crew_checkpoint())
 			merge_block(self, &merger, block, partition);
+}
+
+static void
+list_also(GroupCursor *self, const RowStore *groups)
+{
+	const RowLayout *layout = &((Group *) self->cursor.op)->format.layout;
+	char **rows =
+		arena_alloc(self->partition_arena, (self->row_count + groups->count) * sizeof(char *));
+
+	if (self->row_count > 0)
+		memcpy(rows, self->rows, self->row_count * sizeof(char *));
+	self->rows = rows;
+	for (const RowBlock *block = groups->first; block != NULL; block = block->next)
+		self->row_count += row_block_rows(block, layout, rows + self->row_count);
 }
 
 /* Adds the unread rows to the listed groups and to as many new ones as fit, and lists those too. */
@@ -232,22 +292,55 @@ add_spilled_rows(GroupCursor *self)
 	for (uint64_t i = 0; i < self->row_count; i++)
 		group_table_adopt(&grouper->table, self->rows[i]);
 	for (; chunk != NULL; chunk = chunk->next, crew_checkpoint())
+	{
+		const Batch *batch = chunk_batch(&reader, chunk);
+		uint16_t unknown[BATCH_CAPACITY];
+
 		if (arena->held < room)
-			grouper_add(grouper, chunk_batch(&reader, chunk));
+			grouper_add(grouper, batch);
 		else
-			grouper_add_known(grouper, chunk_batch(&reader, chunk), &others);
+			partitioner_add(&others, batch, NULL, unknown,
+							grouper_add_known(grouper, batch, unknown));
+	}
 	partitioner_flush(&others);
 	group_table_close(&grouper->table);
 	if (grouper->aggregation != NULL)
 		aggregation_stop(grouper->aggregation);
 	lane_end(&lane);
+	list_also(self, grouper->table.partitions);
+}
 
-	char **rows = arena_alloc(arena, (self->row_count + grouper->table.row_count) * sizeof(char *));
+static void
+end_input(GroupCursor *self, GroupLane *lane)
+{
+	Group *group = (Group *) self->cursor.op;
 
-	self->rows = memcpy(rows, self->rows, self->row_count * sizeof(char *));
-	for (const RowBlock *block = grouper->table.partitions->first; block != NULL;
-		 block = block->next)
-		self->row_count += row_block_rows(block, &group->format.layout, rows + self->row_count);
+	self->morsels = NULL;
+	note_compilation(group->op.stats, lane->delivering);
+	if (lane->grouper != NULL)
+		close_lane(lane);
+	self->merges = --group->reading == 0 && !atomic_exchange(&group->merge_taken, true);
+	if (self->merges)
+		prepare_merge(group);
+}
+
+/* A lane has a lasting table only once it has rows for it: one that opens late misses the merge. */
+static void
+read_input(GroupCursor *self)
+{
+	Operator *op = self->cursor.op;
+	GroupLane *lane = &((Group *) op)->lanes[self->cursor.lane->number];
+	MorselStep step = morsel_grouper_step(self->morsels);
+
+	if (step.done != NULL)
+	{
+		list_also(self, step.done);
+		op->stats->early_groups += step.done->count;
+	}
+	else if (step.shared == NULL)
+		end_input(self, lane);
+	else if (step.shared->count > 0)
+		add_batch(lane->grouper != NULL ? lane : open_lane(op, self->cursor.lane), step.shared);
 }
 
 static bool
@@ -257,13 +350,21 @@ list_more_groups(GroupCursor *self)
 
 	arena_reset(self->partition_arena);
 	self->row_count = self->delivered = 0;
+	if (self->morsels != NULL)
+	{
+		read_input(self);
+		return true;
+	}
+	if (!self->merges)
+		return false;
 	if (self->unread.first == NULL)
 	{
 		int partition = group->next_partition++;
 
 		if (partition >= group->partition_count)
 			return false;
-		self->cursor.lane->morsel = partition;
+		if (self->cursor.input == NULL)
+			self->cursor.lane->morsel = partition;
 		self->unread = group->spilled[partition];
 		merge_partition(self, partition);
 	}
@@ -281,14 +382,13 @@ group_next(Cursor *cursor)
 	char *states[BATCH_CAPACITY];
 	const Vector *results = NULL;
 
-	while (self->delivered == self->row_count)
-		if (!list_more_groups(self))
-			return NULL;
+	if (self->delivered == self->row_count && !list_more_groups(self))
+		return NULL;
 	char **rows = self->rows + self->delivered;
 	int count = run_batch_size(cursor->op->run, self->row_count - self->delivered);
 
 	self->delivered += count;
-	for (int i = 0; i < cursor->op->shape.width; i++)
+	for (int i = 0; i < cursor->op->shape.width && count > 0; i++)
 	{
 		int column = group->spec.columns[i];
 
@@ -310,8 +410,13 @@ group_finish(Operator *op)
 {
 	Group *group = (Group *) op;
 
-	for (int i = 0; i < group->lane_count && group->spec.aggregation != NULL; i++)
-		aggregation_stop(group->lanes[i].grouper->aggregation);
+	for (int i = 0; i < op->run->threads && group->spec.aggregation != NULL; i++)
+	{
+		if (group->lanes[i].grouper != NULL)
+			aggregation_stop(group->lanes[i].grouper->aggregation);
+		if (group->lanes[i].delivering != NULL)
+			aggregation_stop(group->lanes[i].delivering);
+	}
 	spill_file_close(group->file);
 }
 

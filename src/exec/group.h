@@ -1,6 +1,7 @@
 /*
  * Hash aggregation. Each lane fills a table of its own; then the lanes take partitions of the hash
- * space, merge the tables' rows in each and deliver them.
+ * space, merge the tables' rows in each and deliver them. Over a table that is clustered by a key,
+ * most groups are delivered before that, while the input is read: see morsel_grouper.h.
  */
 #ifndef LASER_EXEC_GROUP_H
 #define LASER_EXEC_GROUP_H
@@ -18,6 +19,15 @@ typedef struct GroupKeys
 	int64_t high;
 } GroupKeys;
 
+/* A key that is a column of words, which comes from a scan past nothing but filters and
+ * projections. */
+typedef struct ScannedKey
+{
+	bool exists;
+	int in_input;
+	int in_scan;
+} ScannedKey;
+
 typedef struct GroupSpec
 {
 	Operator *input;
@@ -27,6 +37,7 @@ typedef struct GroupSpec
 	Positions program_inputs;
 	Shape row_shape;
 	GroupKeys keys;
+	ScannedKey scanned_key;
 
 	/* These keys are enough if each of the joins, which lie below, turns out to have a unique key.
 	 */

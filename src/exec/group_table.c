@@ -192,7 +192,7 @@ find_direct(GroupTable *table, Search *search, int count)
 			search->pending[search->pending_count++] = (uint16_t) row;
 			continue;
 		}
-		if (direct[word - low] == NULL)
+		if (direct[word - low] == NULL && search->makes_groups)
 			direct[word - low] =
 				make_row(table, search, row, hash_word(0, word) & table->format->run->hash_mask);
 		search->rows[row] = direct[word - low];
@@ -321,10 +321,15 @@ group_table_find(GroupTable *table, const Vector *columns, int count, char **row
 void
 group_table_look_up(GroupTable *table, const Vector *columns, int count, char **rows)
 {
-	Search search = {.columns = columns, .rows = rows, .pending_count = count};
+	Search search = {.columns = columns, .rows = rows};
 
-	memcpy(search.pending, all_rows, count * sizeof(uint16_t));
-	find_hashed(table, &search, count);
+	memset(rows, 0, count * sizeof(char *));
+	if (table->direct != NULL)
+		find_direct(table, &search, count);
+	else
+		memcpy(search.pending, all_rows, (search.pending_count = count) * sizeof(uint16_t));
+	if (table->slots != NULL)
+		find_hashed(table, &search, count);
 }
 
 GroupMerger

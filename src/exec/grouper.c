@@ -36,6 +36,7 @@ grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Are
 		self->aggregation = aggregation_start(spec->aggregation, arena, spec->expected_rows);
 	self->program = lane_start_program(lane, spec->program);
 	self->inputs = arena_new(&lane->arena, Vector, spec->program_inputs.count);
+	self->known_columns = arena_new(&lane->arena, Vector, spec->input->shape.width);
 	self->input_buffers = vector_buffers(spec->input->shape, &lane->arena);
 	for (int i = 0; i < spec->keys.input_count; i++)
 		kinds[i] = spec->input->shape.kinds[spec->program_inputs.at[i]];
@@ -48,6 +49,15 @@ grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Are
 		group_states(format, &row, self->slot_count = 1, self->slot_states);
 	}
 	return self;
+}
+
+void
+grouper_start_over(Grouper *self, Arena *arena)
+{
+	self->table = group_table(self->table.format, arena);
+	self->coding.combinations = 0;
+	if (self->aggregation != NULL)
+		aggregation_keep_in(self->aggregation, arena);
 }
 
 static void
@@ -204,14 +214,11 @@ grouper_add(Grouper *self, const Batch *batch)
 		aggregation_update(self->aggregation, batch->columns, batch->count, &targets);
 }
 
-void
-grouper_add_known(Grouper *self, const Batch *batch, Partitioner *others)
+int
+grouper_add_known(Grouper *self, const Batch *batch, uint16_t *unknown)
 {
-	int width = self->spec->input->shape.width;
-	Vector *known_columns = arena_new(&others->arena, Vector, width);
 	char *states[BATCH_CAPACITY];
 	uint16_t known[BATCH_CAPACITY];
-	uint16_t unknown[BATCH_CAPACITY];
 	int count = 0;
 
 	pick_inputs(self, batch);
@@ -227,14 +234,14 @@ grouper_add_known(Grouper *self, const Batch *batch, Partitioner *others)
 		}
 	if (count > 0 && self->aggregation != NULL)
 	{
-		for (int i = 0; i < width; i++)
-			known_columns[i] =
+		for (int i = 0; i < self->spec->input->shape.width; i++)
+			self->known_columns[i] =
 				vector_gather(&batch->columns[i], known, count, &self->input_buffers[i]);
 		group_states(self->table.format, states, count, states);
-		aggregation_update(self->aggregation, known_columns, count,
+		aggregation_update(self->aggregation, self->known_columns, count,
 						   &(GroupTargets){.states = states});
 	}
-	partitioner_add(others, batch, NULL, unknown, batch->count - count);
+	return batch->count - count;
 }
 
 void

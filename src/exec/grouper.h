@@ -14,6 +14,7 @@ typedef struct Grouper
 	AggregationState *aggregation;
 	ProgramState *program;
 	Vector *inputs;
+	Vector *known_columns;
 	VectorBuffer *input_buffers;
 
 	/* Where the keys can be made one number, the group of each number is looked up only once. */
@@ -38,10 +39,13 @@ typedef struct Grouper
 /* The groups go to `arena`. They and their states outlast the lane. */
 Grouper *grouper_create(const GroupSpec *spec, const GroupFormat *format, Lane *lane, Arena *arena);
 
+/* Forgets the groups of a closed or empty table. The next ones go to `arena`. */
+void grouper_start_over(Grouper *self, Arena *arena);
+
 void grouper_add(Grouper *self, const Batch *batch);
 
-/* Adds the rows whose group is there already, and hands the others on. */
-void grouper_add_known(Grouper *self, const Batch *batch, Partitioner *others);
+/* Adds the rows whose group is there already, lists the others, and counts those. */
+int grouper_add_known(Grouper *self, const Batch *batch, uint16_t *unknown);
 
 /* Hands all rows on, by the hashes of their keys. */
 void grouper_hand_on(Grouper *self, const Batch *batch, Partitioner *partitioner);

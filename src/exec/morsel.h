@@ -80,6 +80,9 @@ typedef struct MorselSource
 	void (*unpack)(struct MorselSource *source, Morsel *morsel);
 	void (*release)(struct MorselSource *source, Morsel *morsel);
 
+	/* May be NULL. Answers scan_is_clustered(), before the first morsel. */
+	bool (*is_clustered)(struct MorselSource *source, int column);
+
 	/* Of a table: lets go of it, also of what morsels hold that were never given back. */
 	void (*end)(struct MorselSource *source);
 

@@ -41,6 +41,7 @@ typedef struct OperatorStats
 	atomic_ullong compiled_rows;
 	atomic_ullong compile_nanoseconds;
 	atomic_ullong spilled_bytes;
+	atomic_ullong early_groups;
 } OperatorStats;
 
 typedef struct Lane

@@ -420,6 +420,22 @@ scan_create(OperatorBase base, ScanSpec spec)
 	return &scan->op;
 }
 
+bool
+scan_is_clustered(Operator *op, int column)
+{
+	MorselSource *source = ((Scan *) op)->spec.source;
+
+	return source->is_clustered != NULL && source->is_clustered(source, column);
+}
+
+KeyRange
+scan_range(const Operator *op, const Lane *lane, int column)
+{
+	const MorselColumn *zone = &((const Scan *) op)->taken[lane->number]->columns[column];
+
+	return zone->has_range ? (KeyRange){zone->min, zone->max} : (KeyRange){0, 0};
+}
+
 typedef struct Sample
 {
 	ScanCursor *cursor;
@@ -473,7 +489,6 @@ take_sample(void *argument)
 double
 scan_selectivity(Operator *op)
 {
-
 	Lane lane = lane_start(op->run, 0);
 	Sample sample = {.cursor = (ScanCursor *) operator_open(op, &lane)};
 

@@ -35,6 +35,18 @@ typedef struct ScanSpec
 
 Operator *scan_create(OperatorBase base, ScanSpec spec);
 
+/* Whether no value of a column of words lies strictly inside the range of a morsel not its own. */
+bool scan_is_clustered(Operator *scan, int column);
+
+typedef struct KeyRange
+{
+	int64_t low;
+	int64_t high;
+} KeyRange;
+
+/* Of a column of words in the lane's morsel. If it has no zone map, nothing lies inside. */
+KeyRange scan_range(const Operator *scan, const Lane *lane, int column);
+
 /* Instead of running the scan: about what share of its source's rows pass. Negative for no rows. */
 double scan_selectivity(Operator *scan);
 

@@ -92,13 +92,12 @@ keep_batch(void *state, const Batch *batch)
 	SpoolLane *self = state;
 	Spool *spool = self->spool;
 	Arena *arena = &spool->op.arenas[self->lane->number];
-	size_t bytes = 0;
 
 	/* It counts double, to leave room for its readers, which run while it is there. */
 	if (spill_is_due(spool->op.run, spool->source->lanes, arena->held, arena->held))
 		spill_batch(self, batch);
 	else
-		add_kept(self, batch_copy(batch, spool->op.shape, arena, &bytes), NULL);
+		add_kept(self, batch_copy(batch, spool->op.shape, arena), NULL);
 }
 
 static int

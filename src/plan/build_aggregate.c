@@ -7,6 +7,7 @@
 #include "exec/group.h"
 #include "plan/build.h"
 #include "plan/compile_aggregation.h"
+#include "plan/estimate.h"
 #include "plan/prune.h"
 #include "plan/simplify.h"
 
@@ -124,6 +125,42 @@ compile_rows(Builder *builder, Rel *aggregate, GroupSpec *spec)
 	return stored;
 }
 
+/* NULL unless all that lies between delivers at most one row for each, and on the same lane. */
+static const Rel *
+scan_below(const Rel *rel)
+{
+	while (!rel_is_volatile(rel) &&
+		   (rel->kind == REL_FILTER ||
+			(rel->kind == REL_PROJECT && list_length(rel->expressions) == 1)))
+		rel = rel_input(rel);
+	return rel->kind == REL_SCAN ? rel : NULL;
+}
+
+/* Of several, the one with the most values. */
+static ScannedKey
+scanned_key(Builder *builder, const Rel *aggregate)
+{
+	const Rel *scan = aggregate->is_serial ? NULL : scan_below(rel_input(aggregate));
+	ScannedKey best = {0};
+	double most = 0;
+	ListCell *cell;
+
+	foreach (cell, scan != NULL ? aggregate->keys : NIL)
+	{
+		const Key *key = lfirst(cell);
+		const KeyClass *class = key_class_of(builder, key);
+		double groups = estimate_groups(builder->plan, bms_make_singleton(key->column), scan->rows);
+
+		if (!class->is_identity || class->kind != VALUE_INT ||
+			!bms_is_member(key->column, scan->needed) || groups <= most)
+			continue;
+		most = groups;
+		best = (ScannedKey){true, position_in(rel_input(aggregate), key->column),
+							position_in(scan, key->column)};
+	}
+	return best;
+}
+
 Operator *
 build_aggregate(Builder *builder, Rel *aggregate)
 {
@@ -131,6 +168,7 @@ build_aggregate(Builder *builder, Rel *aggregate)
 	List *calls = needed_values(aggregate, aggregate->expressions);
 	GroupSpec spec = {
 		.input = build_rel(builder, input, ALL_ROWS),
+		.scanned_key = scanned_key(builder, aggregate),
 		.expected_rows = input->rows,
 		.expected_groups = aggregate->rows,
 	};

@@ -135,6 +135,12 @@ group_scan_next(GroupScan *scan)
 	return &scan->current;
 }
 
+void
+group_scan_rewind(GroupScan *scan)
+{
+	scan->next_group = 0;
+}
+
 static void
 hide_rows(const GroupScan *scan, const Mark *mark, uint64 *mask)
 {

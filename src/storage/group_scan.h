@@ -70,6 +70,9 @@ void group_scan_end(GroupScan *scan);
 /* The next group that may hold a visible row, in the order of a sequential scan; or NULL. */
 const ScanGroup *group_scan_next(GroupScan *scan);
 
+/* Goes back to before the first group. They are the same groups again, whatever VACUUM has done. */
+void group_scan_rewind(GroupScan *scan);
+
 /* Sets the bits of the current columnar group's visible rows, clears the rest, and counts them. */
 uint32 group_scan_visible(GroupScan *scan, uint64 mask[CHUNK_MASK_WORDS]);
 
