@@ -85,10 +85,56 @@ stop(LaserState *self)
 	self->batch = NULL;
 }
 
+static const CustomExecMethods exec_methods;
+
+static LaserState *
+as_laser_state(PlanState *node)
+{
+	return IsA(node, CustomScanState) && ((CustomScanState *) node)->methods == &exec_methods
+			   ? (LaserState *) node
+			   : NULL;
+}
+
+static bool
+list_computed_parameters(PlanState *node, void *parameters)
+{
+	const LaserState *laser = as_laser_state(node);
+	ListCell *cell;
+	ListCell *id;
+
+	foreach (cell, node->initPlan)
+		foreach (id, lfirst_node(SubPlanState, cell)->subplan->setParam)
+		{
+			ParamExecData *parameter = &node->state->es_param_exec_vals[lfirst_int(id)];
+
+			if (parameter->execPlan == NULL)
+				*(List **) parameters = lappend(*(List **) parameters, parameter);
+		}
+	if (laser != NULL && laser->second_opinion != NULL)
+		list_computed_parameters(laser->second_opinion, parameters);
+	return planstate_tree_walker(node, list_computed_parameters, parameters);
+}
+
+/* An init plan that has run keeps its values: the executor would read on from where it ended. */
+static void
+start_second_opinion(LaserState *self)
+{
+	PlanState *node = &self->scan.ss.ps;
+	MemoryContext caller = MemoryContextSwitchTo(node->state->es_query_cxt);
+	List *computed = NIL;
+	ListCell *cell;
+
+	stop(self);
+	list_computed_parameters(node, &computed);
+	self->second_opinion = ExecInitNode(outerPlan(node->plan), node->state, self->eflags);
+	foreach (cell, computed)
+		((ParamExecData *) lfirst(cell))->execPlan = NULL;
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 fetch_batch(LaserState *self)
 {
-	EState *estate = self->scan.ss.ps.state;
 	Failure failure;
 
 	if (self->execution == NULL)
@@ -101,11 +147,7 @@ fetch_batch(LaserState *self)
 	}
 	if (!self->lifting->overreaches || self->has_delivered || !failure_is_about_data(&failure))
 		fail_with(&failure);
-
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	stop(self);
-	self->second_opinion = ExecInitNode(outerPlan(self->scan.ss.ps.plan), estate, self->eflags);
-	MemoryContextSwitchTo(caller);
+	start_second_opinion(self);
 }
 
 /* Returns whether rows have gone straight into the table of an INSERT. */
@@ -245,11 +287,10 @@ void
 custom_scan_expect_all_rows(PlanState *node)
 {
 	ModifyTableState *insert = IsA(node, ModifyTableState) ? (ModifyTableState *) node : NULL;
+	LaserState *self = as_laser_state(insert != NULL ? outerPlanState(node) : node);
 
-	node = insert != NULL ? outerPlanState(node) : node;
-	if (!IsA(node, CustomScanState) || ((CustomScanState *) node)->methods != &exec_methods)
+	if (self == NULL)
 		return;
-	LaserState *self = (LaserState *) node;
 
 	/* A volatile function in a stock subplan may look at the rows inserted so far. */
 	self->reads_all_rows = insert == NULL || self->lifting->stock_rels == NIL;

@@ -13,6 +13,7 @@
 #include "lake/options.h"
 #include "plan/lifter.h"
 #include "plan/prune.h"
+#include "plan/stock_effects.h"
 #include "plan/unnest.h"
 
 /* A saving that is not worth a part on the stock executor, in its planner's units. */
@@ -421,7 +422,7 @@ joins_what_can_fail(const Rel *rel)
 
 /* A second sample is as good as the first, as long as no row of that has been delivered. */
 static bool
-can_all_run_again(const List *stock_rels)
+can_all_run_again(const PlannedStmt *statement, const List *stock_rels)
 {
 	ListCell *cell;
 
@@ -429,8 +430,7 @@ can_all_run_again(const List *stock_rels)
 	{
 		const Rel *rel = lfirst(cell);
 
-		if (IsA(rel->stock, SampleScan) ? !sample_scan_is_harmless((SampleScan *) rel->stock)
-										: rel_may_have_effects(rel))
+		if (rel_may_have_effects(rel) && stock_plan_may_have_effects(statement, rel->stock))
 			return false;
 	}
 	return true;
@@ -476,8 +476,6 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool
 		note_stock_limit(&lifter, top, rows.rel);
 	if (lifter.refusal.phrase != NULL)
 		return (Lifting){.refusal = lifter.refusal};
-	if (lifter.result.overreaches && lifter.has_volatile)
-		return (Lifting){.refusal = {"a volatile function might be called twice"}};
 	lifter.plan->root = rows.rel;
 	foreach (cell, rows.targets)
 		lifter.plan->targets = lappend_int(lifter.plan->targets, column_in(lfirst(cell)));
@@ -488,11 +486,14 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool
 			lifter.result.stock_rels = list_concat_unique_ptr(
 				lifter.result.stock_rels,
 				rels_where(((ScalarQuery *) lfirst(cell))->rel, rel_is_stock));
+	bool can_rerun = !lifter.has_volatile && can_all_run_again(statement, lifter.result.stock_rels);
+
+	if (lifter.result.overreaches && !can_rerun)
+		return (Lifting){.refusal = {"a volatile function might be called twice"}};
 	if (lifter.result.stock_rels != NIL)
 		prune_plan(lifter.plan);
 	lifter.plan->is_all_or_nothing = lifter.result.overreaches;
-	if (!lifter.result.overreaches && !lifter.has_volatile &&
-		can_all_run_again(lifter.result.stock_rels))
+	if (!lifter.result.overreaches && can_rerun)
 		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);
 	lifter.result.plan = lifter.plan;
 	return lifter.result;

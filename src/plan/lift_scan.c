@@ -261,16 +261,6 @@ lift_sample_scan(Lifter *lifter, SampleScan *scan)
 	return finish_scan(lifter, rows, &scan->scan);
 }
 
-bool
-sample_scan_is_harmless(const SampleScan *scan)
-{
-	const Plan *plan = &scan->scan.plan;
-	Node *expressions = (Node *) list_make3(plan->targetlist, plan->qual, scan->tablesample);
-
-	return plan->initPlan == NIL && !contain_subplans(expressions) &&
-		   !contain_volatile_functions(expressions);
-}
-
 Lifted
 lift_subquery_scan(Lifter *lifter, SubqueryScan *scan)
 {

@@ -184,9 +184,6 @@ Lifted lift_table_scan(Lifter *lifter, Scan *scan);
 bool sample_scan_can_split(const SampleScan *scan);
 Lifted lift_sample_scan(Lifter *lifter, SampleScan *scan);
 
-/* Whether it surely calls no volatile function. */
-bool sample_scan_is_harmless(const SampleScan *scan);
-
 Lifted lift_subquery_scan(Lifter *lifter, SubqueryScan *scan);
 Lifted lift_cte_scan(Lifter *lifter, CteScan *scan);
 Lifted lift_values_scan(Lifter *lifter, ValuesScan *scan);

@@ -154,3 +154,32 @@ def test_explain_says_when_the_stock_executor_took_over(db):
         db.same(query)
         with db.on("laser", "require"):
             assert "Rerun: on the stock executor" in db.explain(query, "ANALYZE")
+
+
+SAMPLE = "most TABLESAMPLE SYSTEM (100)"
+CUT_SHORT = "SELECT sum(1 / (900 - k)) FROM most GROUP BY k ORDER BY k LIMIT 3"
+
+
+@pytest.mark.parametrize(
+    "stock_part",
+    [
+        "SELECT k FROM most TABLESAMPLE SYSTEM ((SELECT least(count(*), 100) FROM every))",
+        f"SELECT k FROM {SAMPLE} WHERE k < (SELECT max(k) / 20 FROM every)",
+        "WITH RECURSIVE r (k) AS (SELECT min(k) FROM most UNION ALL"
+        " SELECT k + 1 FROM r WHERE k < (SELECT count(*) FROM most)) SELECT k FROM r",
+    ],
+)
+def test_the_stock_executor_takes_over_the_values_of_subqueries(db, stock_part):
+    query = f"SELECT sum(n) FROM (SELECT sum(k) n FROM ({stock_part}) s UNION ALL ({CUT_SHORT})) q"
+    with db.settings(enable_hashagg="off"):
+        db.same(query, mode="always")
+        with db.on("laser", "always"):
+            assert "Rerun: on the stock executor" in db.explain(query, "ANALYZE")
+
+
+def test_the_stock_executor_does_not_take_over_after_a_part_with_effects(db):
+    db.twins("CREATE SEQUENCE calls")
+    drawn = "most TABLESAMPLE SYSTEM (99 + nextval('calls'))"
+    query = f"SELECT sum(n) FROM (SELECT sum(k) n FROM {drawn} UNION ALL ({CUT_SHORT})) q"
+    with db.settings(enable_hashagg="off"):
+        db.same(query, mode="always")
