@@ -12,17 +12,26 @@ from bench.contenders import Postgres
 from bench.server import describe_machine, tuned_cluster
 
 SAMPLING_SECONDS = 0.25
-BRIEF_SECONDS = 15
+BRIEF_SECONDS = 30
+
+
+def threads(pids: list[int]) -> set[Path]:
+    found: set[Path] = set()
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            found.update(it for it in Path(f"/proc/{pid}/task").iterdir() if it.name != str(pid))
+    return found
 
 
 def usage(pids: list[int]) -> tuple[int, float]:
     """The worker threads of these backends, and their private memory in MiB."""
-    workers = kilobytes = 0
+    # Threads come and go during a pass. Those that two passes see have existed together.
+    workers = len(threads(pids) & threads(pids))
+    kilobytes = 0
     for pid in pids:
         with contextlib.suppress(OSError, IndexError):
             status = Path(f"/proc/{pid}/status").read_text()
             kilobytes += int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
-            workers += int(re.findall(r"Threads:\s*(\d+)", status)[0]) - 1
     return workers, kilobytes / 1024
 
 

@@ -64,6 +64,7 @@ def parse_options() -> argparse.Namespace:
     option("--timeout", type=int, default=60, help="seconds per query in PostgreSQL")
     option("--set", nargs="+", default=[], metavar="NAME=VALUE", help="settings for laser's runs")
     option("--locale", default=LOCALE, help="of the database, when it is created")
+    option("--shared-buffers", metavar="SIZE", help="default: a quarter of the memory")
     option("--cold", action="store_true", help="also time each query with its data on disk only")
     option("--chart", type=Path, metavar="FILE.svg")
     option("--explain", action="store_true", help="print laser's EXPLAIN ANALYZE")
@@ -215,6 +216,8 @@ def main() -> int:
     name = f"{options.suite}-{options.scale:g}".replace(".", "_")
     cluster = tuned_cluster(name, options.threads)
     cluster.locale = options.locale
+    if options.shared_buffers:
+        cluster.settings["shared_buffers"] = options.shared_buffers
     if not options.keep:
         cluster.destroy()
     try:
