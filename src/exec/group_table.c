@@ -43,13 +43,15 @@ slot_row(uintptr_t slot)
 GroupTable
 group_table(const GroupFormat *format, Arena *arena)
 {
+	size_t direct_bytes = format->direct_size * sizeof(char *);
+	char **direct = direct_bytes > 0 ? pool_alloc_zero(arena->pool, direct_bytes) : NULL;
+
+	prefault(direct, direct_bytes, 1);
 	return (GroupTable){
 		.format = format,
 		.arena = arena,
 		.partitions = arena_new(arena, RowStore, format->partition_count),
-		.direct = format->direct_size > 0
-					  ? pool_alloc_zero(arena->pool, format->direct_size * sizeof(char *))
-					  : NULL,
+		.direct = direct,
 	};
 }
 

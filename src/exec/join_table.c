@@ -1,5 +1,6 @@
 #include "exec/join_table.h"
 
+#include "exec/dense_ranks.h"
 #include "exec/row_dictionary.h"
 #include "runtime/prefault.h"
 
@@ -179,7 +180,7 @@ start_filter(JoinTable *table, int key, uint64_t row_count, double probe_rows)
 	if (row_count == 0)
 		min = max = 0;
 	runtime_filter_start(table->build.keys[key].filter, min, max, row_count, probe_rows,
-						 &table->op.arenas[0]);
+						 table->op.run->threads, &table->op.arenas[0]);
 	table->build.keys[key].filter->ready = true;
 }
 
@@ -320,8 +321,7 @@ make_directory(JoinTable *table, int lanes, Arena *arena)
 
 	if (table->dense != NULL)
 	{
-		table->dense->ranks = arena_alloc(arena, (table->dense->span / 64 + 1) * sizeof(uint32_t));
-		slots = selection()->rank_set(table->dense);
+		slots = dense_set_rank(table->dense, lanes, arena);
 		table->unique = slots == table->rows.count;
 	}
 	else

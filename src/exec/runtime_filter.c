@@ -16,17 +16,17 @@
 #define OVERLAP_MAX_WORDS 8192
 
 static uint64_t *
-new_words(uint64_t count, Arena *arena)
+new_words(uint64_t count, int lanes, Arena *arena)
 {
 	uint64_t *words = arena_new(arena, uint64_t, count);
 
-	prefault(words, count * sizeof(uint64_t), 1);
+	prefault(words, count * sizeof(uint64_t), lanes);
 	return words;
 }
 
 void
 runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t key_count,
-					 double probe_rows, Arena *arena)
+					 double probe_rows, int lanes, Arena *arena)
 {
 	uint64_t span = (uint64_t) max - (uint64_t) min;
 	double affordable =
@@ -34,11 +34,11 @@ runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t k
 
 	*filter = (RuntimeFilter){.low = min, .high = max, .set = {.low = min, .span = span}};
 	if ((double) span < affordable && (double) span < MAX_BITS)
-		filter->set.bits = new_words(span / 64 + 1, arena);
+		filter->set.bits = new_words(span / 64 + 1, lanes, arena);
 	else if (key_count <= BLOOM_MAX_KEYS)
 	{
 		filter->bloom_shift = __builtin_clzll(key_count / BLOOM_KEYS_PER_WORD | 1);
-		filter->bloom = new_words((UINT64_MAX >> filter->bloom_shift) + 1, arena);
+		filter->bloom = new_words((UINT64_MAX >> filter->bloom_shift) + 1, lanes, arena);
 	}
 }
 

@@ -25,7 +25,7 @@ typedef struct RuntimeFilter
 
 /* For `key_count` keys from `min` to `max`, and about `probe_rows` questions. */
 void runtime_filter_start(RuntimeFilter *filter, int64_t min, int64_t max, uint64_t key_count,
-						  double probe_rows, Arena *arena);
+						  double probe_rows, int lanes, Arena *arena);
 
 /* Instead: a range of all integers, which lanes then narrow while the scans run. */
 void runtime_filter_start_open(RuntimeFilter *filter, bool passes_nulls);

@@ -31,8 +31,8 @@ typedef struct SelectionKernels
 
 	uint32_t (*count_bits)(const uint64_t *mask, int word_count);
 
-	/* Fills in `ranks`, and returns the size of the set. */
-	uint32_t (*rank_set)(DenseSet *set);
+	/* For each word, how many bits come before it. `before` of them lie ahead of `mask`. */
+	void (*rank_bits)(const uint64_t *mask, int word_count, uint32_t before, uint32_t *ranks);
 
 	/* Lists the rows whose key is in `set`. */
 	int (*member_rows)(const DenseSet *set, const int64_t *keys, int count, uint16_t *rows);

@@ -100,17 +100,14 @@ count_bits(const uint64_t *mask, int word_count)
 	return count;
 }
 
-static uint32_t
-rank_set(DenseSet *set)
+static void
+rank_bits(const uint64_t *mask, int word_count, uint32_t before, uint32_t *ranks)
 {
-	uint32_t count = 0;
-
-	for (uint64_t word = 0; word <= set->span / 64; word++)
+	for (int word = 0; word < word_count; word++)
 	{
-		set->ranks[word] = count;
-		count += __builtin_popcountll(set->bits[word]);
+		ranks[word] = before;
+		before += __builtin_popcountll(mask[word]);
 	}
-	return count;
 }
 
 static int
@@ -221,7 +218,7 @@ const SelectionKernels SIMD_NAME(selection_kernels) = {
 	.take_rows = take_rows,
 	.set_rows = set_rows,
 	.count_bits = count_bits,
-	.rank_set = rank_set,
+	.rank_bits = rank_bits,
 	.member_rows = member_rows,
 	.member_ranks = member_ranks,
 	.gather_words = gather_words,

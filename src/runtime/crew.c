@@ -149,6 +149,7 @@ worker_main(void *argument)
 {
 	Worker *worker = argument;
 
+	pool_thread = (int) (worker - workers) + 1;
 	while ((worker_job = await_job(worker)) != NULL)
 	{
 		run_lane(worker_job, worker->lane);

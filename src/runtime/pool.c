@@ -1,7 +1,8 @@
 /*
  * Blocks under a megabyte are powers of two, cut from regions and recycled through free lists.
  * Larger ones are mappings of their own. Both ask for huge pages: on fresh memory, page faults
- * otherwise cost more than the work done there.
+ * otherwise cost more than the work done there. Threads cut from separate regions, because all
+ * that touch a fresh huge page at once clear one each, and the kernel keeps only the first.
  */
 #include "runtime/pool.h"
 
@@ -23,6 +24,10 @@
 #define LARGEST_CLASS 20
 #define FIRST_REGION ((size_t) 256 << 10)
 #define REGION (2 * HUGE_PAGE)
+#define MAX_REGIONS 16
+
+/* The uncut part of a region is not counted, so a low limit allows few of them. */
+#define LIMIT_PER_REGION (16 * REGION)
 
 typedef struct Mapping
 {
@@ -32,6 +37,12 @@ typedef struct Mapping
 	char *start; /* the aligned part that is handed out */
 	size_t size;
 } Mapping;
+
+typedef struct Region
+{
+	char *next;
+	size_t left;
+} Region;
 
 typedef struct FreeBlock
 {
@@ -59,8 +70,7 @@ struct MemoryPool
 	atomic_size_t used;
 	size_t peak;
 	Mapping *mappings;
-	char *region;
-	size_t region_left;
+	Region regions[MAX_REGIONS];
 	FreeBlock *free_blocks[LARGEST_CLASS + 1];
 
 	bool keeps_accounts;
@@ -69,6 +79,7 @@ struct MemoryPool
 };
 
 _Thread_local const void *pool_owner;
+_Thread_local int pool_thread;
 
 MemoryPool *
 pool_create(size_t limit)
@@ -154,25 +165,26 @@ take_small_block(MemoryPool *pool, int class)
 {
 	size_t size = (size_t) 1 << class;
 	FreeBlock *block = pool->free_blocks[class];
+	Region *region =
+		&pool->regions[pool_thread % MAX_REGIONS % (pool->limit / LIMIT_PER_REGION + 1)];
 
 	if (block != NULL)
 	{
 		pool->free_blocks[class] = block->next;
 		return block;
 	}
-	if (pool->region_left < size)
+	if (region->left < size)
 	{
-		size_t length = pool->region == NULL && size <= FIRST_REGION ? FIRST_REGION : REGION;
-		char *region = map_memory(pool, length);
+		size_t length = pool->mappings == NULL && size <= FIRST_REGION ? FIRST_REGION : REGION;
+		char *start = map_memory(pool, length);
 
-		if (region == NULL)
+		if (start == NULL)
 			return NULL;
-		pool->region = region;
-		pool->region_left = length;
+		*region = (Region){start, length};
 	}
-	pool->region += size;
-	pool->region_left -= size;
-	return pool->region - size;
+	region->next += size;
+	region->left -= size;
+	return region->next - size;
 }
 
 static int

@@ -32,6 +32,9 @@ size_t pool_peak(const MemoryPool *pool);
  */
 extern _Thread_local const void *pool_owner;
 
+/* A small number that sets this thread apart from the others. The backend's is 0. */
+extern _Thread_local int pool_thread;
+
 /* Has the pool keep an account of each owner from now on, at some cost for every block. */
 void pool_keep_accounts(MemoryPool *pool);
 size_t pool_peak_of(MemoryPool *pool, const void *owner);

@@ -3,41 +3,40 @@
 #include "runtime/crew.h"
 
 #define PAGE ((size_t) 4096)
-#define PAGES_PER_CHECKPOINT 512
+#define SLICE ((size_t) 2 << 20) /* a huge page */
 
-/* Smaller tables fault in too quickly to hold up a cancel. */
-#define SMALLEST_TABLE ((size_t) 16 << 20)
+/* The pool has written the zeros of smaller tables itself. */
+#define SMALLEST_TABLE ((size_t) 1 << 20)
 
 typedef struct Pages
 {
 	char *start;
-	size_t count;
+	size_t size;
 	int lanes;
 } Pages;
 
 static void
-touch_slice(void *argument, int lane)
+touch_slices(void *argument, int lane)
 {
 	const Pages *pages = argument;
-	size_t end = pages->count * (lane + 1) / pages->lanes;
 
-	for (size_t page = pages->count * lane / pages->lanes; page < end; page++)
+	for (size_t first = lane * SLICE; first < pages->size; first += pages->lanes * SLICE)
 	{
-		if (page % PAGES_PER_CHECKPOINT == 0)
-			crew_checkpoint();
-		pages->start[page * PAGE] = 0;
+		crew_checkpoint();
+		for (size_t at = first; at < first + SLICE && at < pages->size; at += PAGE)
+			pages->start[at] = 0;
 	}
 }
 
 void
 prefault(void *table, size_t size, int lanes)
 {
-	Pages pages = {table, size / PAGE, lanes};
+	Pages pages = {table, size, size > SLICE ? lanes : 1};
 
 	if (size < SMALLEST_TABLE)
 		return;
-	if (lanes == 1)
-		touch_slice(&pages, 0);
+	if (pages.lanes == 1)
+		touch_slices(&pages, 0);
 	else
-		crew_run(lanes, touch_slice, &pages);
+		crew_run(lanes, touch_slices, &pages);
 }

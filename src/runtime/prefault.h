@@ -1,6 +1,7 @@
 /*
  * Hashing into a fresh table takes all of its page faults within a few thousand keys, with no
- * checkpoint between them. Taking them in order beforehand keeps the query quick to cancel.
+ * checkpoint between them. Taking them in order beforehand keeps the query quick to cancel. It
+ * is also faster: no two lanes clear the same page, and none is first mapped for reading only.
  */
 #ifndef LASER_RUNTIME_PREFAULT_H
 #define LASER_RUNTIME_PREFAULT_H
