@@ -53,7 +53,6 @@ start_run(Execution *execution)
 	execution->run = (Run){
 		.pool = pool,
 		.arena = {.pool = pool},
-		.memory_limit = setting_memory_limit(),
 		.device = &temporary_files,
 		.threads = query->threads,
 		.batch_rows = setting_batch_rows(),

@@ -22,8 +22,7 @@
 typedef struct Run
 {
 	MemoryPool *pool;
-	Arena arena;         /* for the backend's thread */
-	size_t memory_limit; /* the pool's */
+	Arena arena; /* for the backend's thread */
 	const struct SpillDevice *device;
 	struct SpillFile *files;
 	int threads;

@@ -67,7 +67,7 @@ spill_files_close(Run *run)
 bool
 spill_is_due(const Run *run, int lanes, size_t held, size_t more)
 {
-	double limit = (double) run->memory_limit;
+	double limit = (double) pool_limit(run->pool);
 	double crowded = fmin(CROWDED_SHARE * limit, limit - LANE_RESERVE * run->threads);
 
 	return (double) (lanes * (held + more)) > SPILLABLE_SHARE * limit &&
@@ -77,7 +77,7 @@ spill_is_due(const Run *run, int lanes, size_t held, size_t more)
 size_t
 spill_buffer_size(const Run *run)
 {
-	size_t size = (size_t) (BUFFER_SHARE * (double) run->memory_limit / run->threads);
+	size_t size = (size_t) (BUFFER_SHARE * (double) pool_limit(run->pool) / run->threads);
 
 	return size < LARGEST_BUFFER ? size : LARGEST_BUFFER;
 }
@@ -85,7 +85,7 @@ spill_buffer_size(const Run *run)
 size_t
 spill_load_size(const Run *run)
 {
-	return (size_t) (LOAD_SHARE * (double) run->memory_limit / run->threads);
+	return (size_t) (LOAD_SHARE * (double) pool_limit(run->pool) / run->threads);
 }
 
 int
