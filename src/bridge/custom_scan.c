@@ -129,6 +129,9 @@ start_second_opinion(LaserState *self)
 	self->second_opinion = ExecInitNode(outerPlan(node->plan), node->state, self->eflags);
 	foreach (cell, computed)
 		((ParamExecData *) lfirst(cell))->execPlan = NULL;
+
+	/* A stock part that this run has not come to still has its results for the last outer row. */
+	UpdateChangedParamSet(self->second_opinion, node->plan->extParam);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -492,6 +492,7 @@ lift_plan(const PlannedStmt *statement, ParamListInfo arguments, Plan *top, bool
 		return (Lifting){.refusal = {"a volatile function might be called twice"}};
 	if (lifter.result.stock_rels != NIL)
 		prune_plan(lifter.plan);
+	lifter.result.overreaches |= can_rerun && lifter.may_fail_late;
 	lifter.plan->is_all_or_nothing = lifter.result.overreaches;
 	if (!lifter.result.overreaches && can_rerun)
 		lifter.result.overreaches = lifter.may_overreach || joins_what_can_fail(lifter.plan->root);

@@ -474,11 +474,25 @@ stand_ins(const Rel *join, const List *targets)
 	return values;
 }
 
+/* A merge join stops reading an input when the other ends. A sort has read all of its own by then.
+ */
+static bool
+may_fail_past_merge(const Plan *input, const Rel *rel)
+{
+	if (IsA(input, Material))
+		input = outerPlan(input);
+	return !IsA(input, Sort) && rel_contains(rel, rel_can_fail);
+}
+
 Lifted
 lift_join(Lifter *lifter, Join *join)
 {
 	Lifted outer = lift(lifter, outerPlan(join), false);
 	Lifted inner = lift_inner_side(lifter, join, &outer);
+
+	if (IsA(join, MergeJoin))
+		lifter->may_fail_late |= may_fail_past_merge(outerPlan(join), outer.rel) ||
+								 may_fail_past_merge(innerPlan(join), inner.rel);
 	Scope scope = {lifter, .outer = outer.targets, .inner = inner.targets};
 	bool swaps;
 	JoinKind kind = join_kind(lifter, join->jointype, &swaps);

@@ -61,6 +61,8 @@ typedef struct Lifter
 	bool is_rerun;         /* the top node reads values of the stock nodes around it */
 	bool has_volatile;
 	bool may_overreach; /* too rarely to give up a plan that cannot be run twice */
+	bool may_fail_late; /* on rows that a stock join does not get to, after it has delivered others
+						 */
 } Lifter;
 
 /* The meaning of the Vars in one stock node's expressions. */

@@ -37,7 +37,9 @@ struct GroupScan
 	TupleTableSlot *slot;
 	int column_count;
 	AttrNumber *columns;
+	size_t largest_decompressed; /* fixed, though the setting may change under a cursor */
 	int next_group;
+	int64 single_rows_read;
 	Verdict verdicts[CACHED_VERDICTS];
 
 	const RowGroup *group;
@@ -61,6 +63,7 @@ group_scan_begin(Relation relation, Snapshot snapshot, int column_count, const A
 
 	scan->rows = (RowScan *) scan_begin(relation, snapshot, 0, NULL, NULL, SO_TYPE_SEQSCAN);
 	scan->relation = relation;
+	scan->largest_decompressed = setting_memory_limit() / DECOMPRESSED_SHARE;
 	scan->column_count = column_count;
 	scan->columns = palloc(column_count * sizeof(AttrNumber));
 	for (int i = 0; i < column_count; i++)
@@ -112,7 +115,7 @@ read_summaries(GroupScan *scan)
 		has_strings |= entry.form == CHUNK_STRINGS;
 	}
 	return pages <= (uint64) buffers / PINNED_SHARE &&
-		   (!has_strings || scan->group->raw_size <= setting_memory_limit() / DECOMPRESSED_SHARE);
+		   (!has_strings || scan->group->raw_size <= scan->largest_decompressed);
 }
 
 const ScanGroup *
@@ -138,7 +141,9 @@ group_scan_next(GroupScan *scan)
 void
 group_scan_rewind(GroupScan *scan)
 {
-	scan->next_group = 0;
+	if (pgstat_should_count_relation(scan->relation))
+		scan->relation->pgstat_info->t_counts.t_tuples_returned -= scan->single_rows_read;
+	scan->single_rows_read = scan->next_group = 0;
 }
 
 static void
@@ -264,6 +269,7 @@ group_scan_next_row(GroupScan *scan, Datum *values, bool *nulls)
 		scan_set_bounds(scan->rows, 0, 0);
 		return false;
 	}
+	scan->single_rows_read++;
 	for (int i = 0; i < scan->column_count; i++)
 		values[i] = slot_getattr(scan->slot, scan->columns[i], &nulls[i]);
 	return true;

@@ -120,3 +120,30 @@ def test_groups_are_whole_after_writes(db, change, is_still_in_order):
         db.twins(change)
         assert (early_groups(db, TOTALS) > 0) == is_still_in_order
         db.same(TOTALS)
+
+
+def test_groups_are_whole_when_the_memory_limit_rises_under_a_cursor(db):
+    wide = ", ".join(["repeat('y', 2000) || n"] * 3)
+    db.twins(
+        f"""CREATE TABLE ends_wide (key, a, b, c) AS
+        SELECT n, 'x', '', '' FROM generate_series(1, 196608) n UNION ALL
+        SELECT 300000 + n % 5000, {wide} FROM generate_series(1, 11000) n; ANALYZE ends_wide"""
+    )
+    query = "SELECT key, count(a) FROM ends_wide GROUP BY key"
+    expected = db.same(query)
+    tight = {"laser_memory_limit": "64MB", "laser_threads": 1, "enable_sort": "off"}
+    assert early_groups(db, query, **tight) > 0
+    with db.on("laser", "require", **tight), db.transaction():
+        db.execute(f"DECLARE totals NO SCROLL CURSOR FOR {query}")
+        first = db.text_rows("FETCH 1 FROM totals")
+        db.execute("SET LOCAL laser.memory_limit = '1GB'")
+        assert sorted(first + db.text_rows("FETCH ALL FROM totals")) == sorted(expected)
+
+
+def test_rows_are_counted_once_in_the_statistics(db):
+    read = "SELECT pg_stat_get_xact_tuples_returned('t'::regclass)"
+    with db.transaction(force_rollback=True), db.on("laser", "auto"):
+        db.execute("INSERT INTO t (key) VALUES (30000), (30001)")
+        before = db.value(read)
+        assert early_groups(db, TOTALS) > 0
+        assert db.value(read) - before == 160002

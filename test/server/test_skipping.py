@@ -183,3 +183,53 @@ def test_the_stock_executor_does_not_take_over_after_a_part_with_effects(db):
     query = f"SELECT sum(n) FROM (SELECT sum(k) n FROM {drawn} UNION ALL ({CUT_SHORT})) q"
     with db.settings(enable_hashagg="off"):
         db.same(query, mode="always")
+
+
+@pytest.mark.parametrize(
+    "stock_part",
+    [
+        "WITH RECURSIVE r (k) AS (SELECT o.x UNION ALL SELECT k + 1 FROM r WHERE k < 0) TABLE r",
+        "SELECT k FROM most TABLESAMPLE SYSTEM ((SELECT (o.x > 1000)::int * 100)) OFFSET 0",
+    ],
+)
+def test_the_stock_executor_takes_over_no_values_of_the_last_outer_row(db, stock_part):
+    db.twins("CREATE TABLE IF NOT EXISTS three (x) AS VALUES (5000), (900), (6000); ANALYZE three")
+    fails_for_900 = (
+        "SELECT 0 n FROM three a WHERE EXISTS (SELECT FROM most WHERE a.x / (k - o.x + 898) <> 7)"
+    )
+    total = f"SELECT sum(n) FROM ({fails_for_900} UNION ALL ({stock_part})) q"
+    query = f"SELECT x, ({total}) FROM three o"
+    db.same(query, mode="always")
+    with db.on("laser", "always"):
+        assert "Rerun: on the stock executor" in db.explain(query, "ANALYZE")
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "SELECT id, sum(1 / (id - 500000)) n FROM facts GROUP BY id",
+        "SELECT id, 1 / (id - 500000) n FROM facts ORDER BY id OFFSET 0",
+    ],
+)
+def test_rows_past_the_end_of_a_merge_join_raise_no_error(db, failing):
+    merged = f"SELECT k, n FROM every JOIN ({failing}) f ON id = k OFFSET 0"
+    query = f"SELECT m.* FROM ({merged}) m LEFT JOIN most ON most.k = m.n"
+    stock_merges = {f"enable_{it}": "off" for it in ("hashagg", "hashjoin", "nestloop")}
+    with db.transaction(force_rollback=True), db.settings(**stock_merges):
+        db.twins("CREATE INDEX ON facts (id)")
+        db.same(query, laser_threads=1)
+
+
+def test_the_stock_executor_does_not_take_over_after_an_aggregate_with_effects(db):
+    db.twins(
+        """CREATE SEQUENCE steps;
+        CREATE FUNCTION take_step(bigint, int) RETURNS bigint RETURN nextval('steps');
+        CREATE AGGREGATE last_step(int) (sfunc = take_step, stype = bigint)"""
+    )
+    rounds = (
+        "WITH RECURSIVE r (k) AS (SELECT last_step(k) FROM most UNION ALL"
+        " SELECT k + 1 FROM r WHERE k < 0) TABLE r"
+    )
+    query = f"SELECT sum(n) FROM (SELECT sum(k) n FROM ({rounds}) s UNION ALL ({CUT_SHORT})) q"
+    with db.settings(enable_hashagg="off"):
+        db.same(query, mode="always")
