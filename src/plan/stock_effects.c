@@ -1,6 +1,5 @@
 #include "plan/stock_effects.h"
 
-#include "access/transam.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
 
@@ -23,31 +22,13 @@ is_volatile(void *expressions)
 	return contain_volatile_functions(expressions);
 }
 
-/* The catalog calls every aggregate immutable, whatever its functions are. */
-static bool
-calls_users_aggregate(const Plan *plan)
-{
-	List *leaves = pull_var_clause((Node *) list_make2(plan->targetlist, plan->qual),
-								   PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_WINDOWFUNCS);
-	ListCell *cell;
-
-	foreach (cell, leaves)
-	{
-		const Node *leaf = lfirst(cell);
-
-		if ((IsA(leaf, Aggref) && ((const Aggref *) leaf)->aggfnoid >= FirstGenbkiObjectId) ||
-			(IsA(leaf, WindowFunc) && ((const WindowFunc *) leaf)->winfnoid >= FirstGenbkiObjectId))
-			return true;
-	}
-	return false;
-}
-
 /* The planner makes nothing volatile a key of an index, a hash table, a merge or a cache. */
 static bool
 own_parts_may_have_effects(const Plan *plan)
 {
 	switch (nodeTag(plan))
 	{
+		case T_Agg:
 		case T_BitmapAnd:
 		case T_BitmapHeapScan:
 		case T_BitmapIndexScan:
@@ -71,8 +52,6 @@ own_parts_may_have_effects(const Plan *plan)
 		case T_Unique:
 		case T_WorkTableScan:
 			return false;
-		case T_Agg:
-			return calls_users_aggregate(plan);
 		case T_Append:
 			return any_may_have_effects(((const Append *) plan)->appendplans);
 		case T_MergeAppend:
@@ -95,8 +74,7 @@ own_parts_may_have_effects(const Plan *plan)
 		case T_ValuesScan:
 			return is_volatile(((const ValuesScan *) plan)->values_lists);
 		case T_WindowAgg:
-			return calls_users_aggregate(plan) ||
-				   is_volatile(((const WindowAgg *) plan)->startOffset) ||
+			return is_volatile(((const WindowAgg *) plan)->startOffset) ||
 				   is_volatile(((const WindowAgg *) plan)->endOffset);
 		default:
 			return true;

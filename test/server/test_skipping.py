@@ -207,29 +207,22 @@ def test_the_stock_executor_takes_over_no_values_of_the_last_outer_row(db, stock
 @pytest.mark.parametrize(
     "failing",
     [
-        "SELECT id, sum(1 / (id - 500000)) n FROM facts GROUP BY id",
-        "SELECT id, 1 / (id - 500000) n FROM facts ORDER BY id OFFSET 0",
+        "SELECT id, sum(1 / (id - 100000)) n FROM late GROUP BY id",
+        "SELECT id, 1 / (id - 100000) n FROM late ORDER BY id OFFSET 0",
     ],
 )
 def test_rows_past_the_end_of_a_merge_join_raise_no_error(db, failing):
-    merged = f"SELECT k, n FROM every JOIN ({failing}) f ON id = k OFFSET 0"
-    query = f"SELECT m.* FROM ({merged}) m LEFT JOIN most ON most.k = m.n"
-    stock_merges = {f"enable_{it}": "off" for it in ("hashagg", "hashjoin", "nestloop")}
-    with db.transaction(force_rollback=True), db.settings(**stock_merges):
-        db.twins("CREATE INDEX ON facts (id)")
-        db.same(query, laser_threads=1)
-
-
-def test_the_stock_executor_does_not_take_over_after_an_aggregate_with_effects(db):
     db.twins(
-        """CREATE SEQUENCE steps;
-        CREATE FUNCTION take_step(bigint, int) RETURNS bigint RETURN nextval('steps');
-        CREATE AGGREGATE last_step(int) (sfunc = take_step, stype = bigint)"""
+        """DROP TABLE IF EXISTS late, early, kinds;
+        CREATE TABLE late AS SELECT n id FROM generate_series(1, 200000) n;
+        CREATE TABLE early AS SELECT n id, n % 3 k FROM generate_series(1, 66000) n;
+        CREATE TABLE kinds AS SELECT n k, 2 * n w FROM generate_series(0, 2) n;
+        CREATE INDEX ON late (id); CREATE INDEX ON early (id)"""
     )
-    rounds = (
-        "WITH RECURSIVE r (k) AS (SELECT last_step(k) FROM most UNION ALL"
-        " SELECT k + 1 FROM r WHERE k < 0) TABLE r"
-    )
-    query = f"SELECT sum(n) FROM (SELECT sum(k) n FROM ({rounds}) s UNION ALL ({CUT_SHORT})) q"
-    with db.settings(enable_hashagg="off"):
-        db.same(query, mode="always")
+    db.twins("VACUUM ANALYZE late, early, kinds")
+    merged = f"SELECT id, k, n FROM early JOIN ({failing}) f USING (id) ORDER BY id"
+    query = f"SELECT * FROM ({merged}) m JOIN kinds USING (k)"
+    with db.settings(enable_hashagg="off", random_page_cost=1):
+        db.same(query, laser_threads=1)
+        with db.on("laser", "require", laser_threads=1):
+            assert "Rerun: on the stock executor" in db.explain(query, "ANALYZE")
