@@ -21,6 +21,12 @@ typedef struct SpoolLane
 	Lane *lane;
 	KeptBatch *newest;
 	uint64_t count;
+	uint64_t morsel;
+
+	/* The rest of a morsel spills together: an entry for each small batch would fill the memory. */
+	bool is_spilling;
+	Partitioner writer;
+	ChunkList chunks;
 } SpoolLane;
 
 struct Spool
@@ -59,9 +65,12 @@ static void *
 open_lane(Operator *owner, Lane *lane)
 {
 	Spool *spool = (Spool *) owner;
+	SpoolLane *self = &spool->lanes[lane->number];
 
-	spool->lanes[lane->number] = (SpoolLane){.spool = spool, .lane = lane};
-	return &spool->lanes[lane->number];
+	*self = (SpoolLane){.spool = spool,
+						.lane = lane,
+						.writer = partitioner(spool->file, &self->chunks, 1, &spool->layout)};
+	return self;
 }
 
 static void
@@ -69,21 +78,22 @@ add_kept(SpoolLane *self, Batch batch, const SpillChunk *chunk)
 {
 	KeptBatch *kept = arena_new(&self->spool->op.arenas[self->lane->number], KeptBatch, 1);
 
-	*kept = (KeptBatch){self->newest, self->lane->morsel, self->count++, batch, chunk};
+	*kept = (KeptBatch){self->newest, self->morsel, self->count++, batch, chunk};
 	self->newest = kept;
 }
 
 static void
-spill_batch(SpoolLane *self, const Batch *batch)
+end_morsel(void *state)
 {
+	SpoolLane *self = state;
 
-	ChunkList chunks = {0};
-	Partitioner writer = partitioner(self->spool->file, &chunks, 1, &self->spool->layout);
-
-	partitioner_add(&writer, batch, NULL, all_rows, batch->count);
-	partitioner_flush(&writer);
-	for (const SpillChunk *chunk = chunks.first; chunk != NULL; chunk = chunk->next)
+	if (!self->is_spilling)
+		return;
+	partitioner_flush(&self->writer);
+	for (const SpillChunk *chunk = self->chunks.first; chunk != NULL; chunk = chunk->next)
 		add_kept(self, (Batch){0}, chunk);
+	self->chunks = (ChunkList){0};
+	self->is_spilling = false;
 }
 
 static void
@@ -93,9 +103,15 @@ keep_batch(void *state, const Batch *batch)
 	Spool *spool = self->spool;
 	Arena *arena = &spool->op.arenas[self->lane->number];
 
+	if (self->morsel != self->lane->morsel)
+		end_morsel(self);
+	self->morsel = self->lane->morsel;
+
 	/* It counts double, to leave room for its readers, which run while it is there. */
-	if (spill_is_due(spool->op.run, spool->source->lanes, arena->held, arena->held))
-		spill_batch(self, batch);
+	self->is_spilling |=
+		spill_is_due(spool->op.run, spool->source->lanes, arena->held, arena->held);
+	if (self->is_spilling)
+		partitioner_add(&self->writer, batch, NULL, all_rows, batch->count);
 	else
 		add_kept(self, batch_copy(batch, spool->op.shape, arena), NULL);
 }
@@ -119,7 +135,7 @@ fill(void *argument)
 	uint64_t count = 0;
 
 	spool->lanes = arena_new(&spool->op.arenas[0], SpoolLane, threads);
-	operator_drain(spool->source, (Sink){&spool->op, open_lane, .consume = keep_batch});
+	operator_drain(spool->source, (Sink){&spool->op, open_lane, keep_batch, .close = end_morsel});
 	for (int i = 0; i < threads; i++)
 		count += spool->lanes[i].count;
 	spool->batches = arena_new(&spool->op.arenas[0], KeptBatch, count);

@@ -102,6 +102,12 @@ def test_shared_cte(db):
     assert spills(db, query, "Shared Result")
 
 
+def test_shared_cte_of_many_small_batches(db):
+    query = """WITH w AS MATERIALIZED (SELECT id, key FROM wide)
+        SELECT sum(id) FROM w UNION ALL SELECT sum(key) FROM w"""
+    db.same(query, laser_batch_rows=1, laser_memory_limit="16MB")
+
+
 def test_temp_file_limit_holds_and_files_vanish(db):
     with db.on("laser", "require", temp_file_limit="1MB", **LIMIT):
         assert db.sqlstate("SELECT * FROM wide ORDER BY label") == "53400"
